@@ -1,0 +1,2 @@
+# Builds the programs that `./dev bench` times.
+executable('peak', 'peak.cpp', dependencies: nnet_dep)

@@ -1,0 +1,51 @@
+# Declares the header-only library and, unless it is a subproject, its tests, examples and benchmarks.
+project(
+  'nnet',
+  'cpp',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>=1.0.1',
+  default_options: [
+    'cpp_std=c++20',
+    'optimization=2',
+    'debug=false',
+    'warning_level=2',
+    'werror=true',
+  ],
+)
+
+# Project arguments reach our own targets only: a parent project chooses its own flags.
+instruction_set_args = {
+  'native': ['-march=native'],
+  'avx512': ['-march=x86-64-v4'],
+  'avx2': ['-march=x86-64-v3'],
+  'portable': [],
+}[get_option('instruction_set')]
+add_project_arguments('-Wconversion', instruction_set_args, language: 'cpp')
+
+nnet_dep = declare_dependency(
+  include_directories: 'include',
+  dependencies: [
+    dependency('boost'),
+    # Static dispatch needs Highway's headers, not its library.
+    dependency('libhwy').partial_dependency(compile_args: true, includes: true),
+    dependency('threads'),
+  ],
+)
+nnet_io_dep = declare_dependency(
+  dependencies: [
+    nnet_dep,
+    # A parent project that saves no models need not have it.
+    dependency('nlohmann_json', required: not meson.is_subproject(), disabler: true),
+  ],
+)
+
+if meson.is_subproject()
+  subdir_done()
+endif
+
+subdir('tests')
+if get_option('programs')
+  zlib_dep = dependency('zlib')
+  subdir('bench')
+endif
