@@ -1,0 +1,48 @@
+"""Trains a workload in JAX: the whole step under `jit`, with donated parameters.
+
+XLA flushes denormals by itself, and takes its thread count from the cores the process may use.
+"""
+
+import jax
+import jax.numpy as jnp
+
+from peer import serve
+from problem import Train, draw
+from workloads import LEARN_RATE, Perceptron
+
+Layers = list[tuple[jax.Array, jax.Array]]
+
+
+def prepare(workload: Perceptron) -> Train:
+    problem = draw(workload)
+    layers, inputs, targets = jax.tree.map(
+        jnp.array, (problem.layers, problem.inputs, problem.targets)
+    )
+    activation = getattr(jax.nn, workload.activation)
+
+    def loss_of(layers: Layers, x: jax.Array, targets: jax.Array) -> jax.Array:
+        for index, (weights, biases) in enumerate(layers):
+            x = (activation(x) if index else x) @ weights + biases
+        if workload.loss == "squared error":
+            return jnp.mean((x - targets) ** 2)
+        chosen = jnp.take_along_axis(x, targets[:, None], axis=1)[:, 0]
+        return jnp.mean(jax.nn.logsumexp(x, axis=1) - chosen)
+
+    def step(layers: Layers, x: jax.Array, targets: jax.Array) -> tuple[Layers, jax.Array]:
+        loss, gradients = jax.value_and_grad(loss_of)(layers, x, targets)
+        return jax.tree.map(lambda p, g: p - LEARN_RATE * g, layers, gradients), loss
+
+    compiled = jax.jit(step, donate_argnums=0)
+
+    def train(steps: int) -> float:
+        nonlocal layers
+        for _ in range(steps):
+            layers, loss = compiled(layers, inputs, targets)
+        jax.block_until_ready(layers)
+        return float(loss)
+
+    return train
+
+
+if __name__ == "__main__":
+    serve(jax.__version__, prepare)
