@@ -1,0 +1,54 @@
+# Defines the named build configurations, and sets up and compiles one.
+
+configurations=(native clang asan tsan avx512 avx2 portable neon)
+build_packages=(g++ meson ninja-build pkg-config libboost-dev libhwy-dev doctest-dev
+    nlohmann-json3-dev zlib1g-dev)
+jobs=${NNET_JOBS:-$(getconf _NPROCESSORS_ONLN)}
+
+# packages_of NAME: what a configuration needs besides build_packages.
+packages_of() {
+    case $1 in
+        clang) echo clang-19 ;;
+        asan | tsan) echo clang-19 libclang-rt-19-dev llvm-19 ;; # llvm-19 puts lines in reports
+        neon) echo g++-aarch64-linux-gnu qemu-user ;;
+    esac
+}
+
+# runs_here NAME: whether this processor can execute what the configuration builds.
+runs_here() {
+    case $1 in
+        avx512) grep -qw avx512vl /proc/cpuinfo ;;
+        avx2) grep -qw avx2 /proc/cpuinfo ;;
+    esac
+}
+
+folder_of() {
+    if [[ $1 == native ]]; then echo build; else echo "build/$1"; fi
+}
+
+# configure NAME: sets the folder up, or brings its options up to date. Quiet unless it fails.
+configure() {
+    local folder output compiler=() options=()
+    local sanitized=(-Dprograms=false -Doptimization=1 -Db_lundef=false
+        '-Dcpp_args=-gline-tables-only -fno-sanitize-recover=all')
+    folder=$(folder_of "$1")
+    case $1 in
+        native | clang) options=(-Dinstruction_set=native) ;;
+        asan) options=("${sanitized[@]}" '-Db_sanitize=address,undefined') ;;
+        tsan) options=("${sanitized[@]}" -Db_sanitize=thread) ;;
+        avx512 | avx2 | portable) options=(-Dprograms=false "-Dinstruction_set=$1") ;;
+        neon) options=(-Dprograms=false -Dinstruction_set=portable --cross-file scripts/aarch64.ini) ;;
+    esac
+    case $1 in
+        clang | asan | tsan) compiler=(CXX=clang++-19) ;;
+    esac
+    [[ -f $folder/build.ninja ]] && options+=(--reconfigure)
+    output=$(env "${compiler[@]}" meson setup "$folder" "${options[@]}" 2>&1) && return
+    echo "$output" >&2
+    return 1
+}
+
+# compile NAME [TARGET...]: builds the targets, or all of them.
+compile() {
+    ninja -C "$(folder_of "$1")" -j "$jobs" "${@:2}"
+}

@@ -1,0 +1,47 @@
+# Runs the format checks and linters, for `./dev lint`.
+
+python_linters=(ruff==0.17.8 mypy==2.5.0)
+
+# sources PATTERN...: the matching files that git does not ignore, each ended by a NUL.
+sources() {
+    git ls-files -z --cached --others --exclude-standard -- "$@"
+}
+
+lint_format() {
+    sources '*.hpp' '*.cpp' '*.cu' '*.cuh' | xargs -0r clang-format-19 --dry-run --Werror
+}
+
+# Covers every .cpp file that Meson builds, and our headers through them.
+lint_tidy() {
+    configure clang && run-clang-tidy-19 -p "$(folder_of clang)" -j "$jobs" -quiet '\.cpp$'
+}
+
+# The files of scripts/ share variables, so they are checked as part of ./dev.
+lint_shell() {
+    sources dev .ci/run '*.sh' ':!scripts/' |
+        xargs -0r shellcheck --external-sources --check-sourced
+}
+
+lint_python() {
+    local bin=build/venv/bin
+    [[ -x $bin/pip ]] || python3 -m venv build/venv
+    "$bin/pip" install --quiet --disable-pip-version-check "${python_linters[@]}" &&
+        "$bin/ruff" check &&
+        "$bin/ruff" format --diff &&
+        sources '*.py' ':!tests/' | xargs -0r "$bin/mypy"
+}
+
+run_lint() {
+    need_packages "${build_packages[@]}" clang-19 clang-format-19 clang-tidy-19 git shellcheck \
+        python3-venv
+    local check failed=()
+    for check in format shell python tidy; do
+        echo "== lint: $check"
+        "lint_$check" || failed+=("$check")
+    done
+    if ((${#failed[@]})); then
+        echo "lint failed: ${failed[*]}"
+        return 1
+    fi
+    echo "lint is clean"
+}
