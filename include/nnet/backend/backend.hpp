@@ -1,0 +1,133 @@
+// What a backend offers, and the checked calls through which users reach one.
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <type_traits>
+
+#include "nnet/core/error.hpp"
+#include "nnet/core/extent.hpp"
+#include "nnet/core/matrix_view.hpp"
+#include "nnet/expr/functions.hpp"
+#include "nnet/expr/program.hpp"
+#include "nnet/expr/run_row.hpp"
+
+namespace nnet {
+namespace detail {
+
+/// One side of a product: a view, as it is or transposed.
+template <class T>
+struct factor {
+    matrix_view<const T> view;
+    bool transposed = false;
+
+    [[nodiscard]] std::size_t rows() const { return transposed ? view.columns() : view.rows(); }
+    [[nodiscard]] std::size_t columns() const { return transposed ? view.rows() : view.columns(); }
+    [[nodiscard]] std::size_t row_step() const { return transposed ? 1 : view.stride(); }
+    [[nodiscard]] std::size_t column_step() const { return transposed ? view.stride() : 1; }
+    [[nodiscard]] const T* at(std::size_t row, std::size_t column) const {
+        return view.data() + row * row_step() + column * column_step();
+    }
+};
+
+template <class T, class Matrix>
+factor<T> as_factor(const Matrix& matrix) {
+    if constexpr (std::same_as<Matrix, factor<T>>)
+        return matrix;
+    else
+        return {matrix};
+}
+
+/// A product of a `rows` x `depth` matrix and a `depth` x `columns` one.
+struct product_size {
+    std::size_t rows = 0;
+    std::size_t columns = 0;
+    std::size_t depth = 0;
+};
+
+using tally_values = std::array<double, tally_count>;
+
+/// The primitives behind a backend's public face. They trust their arguments.
+template <class Backend>
+auto& kernels_of(Backend& backend) {
+    return backend.kernels_;
+}
+
+template <class Backend>
+using kernels_type = std::remove_reference_t<decltype(kernels_of(std::declval<Backend&>()))>;
+
+/// Layers reach hardware only through these. One object serves one thread at a time; a copy has
+/// the same settings and scratch memory of its own.
+template <class Kernels, class T = typename Kernels::scalar>
+concept primitives = requires(Kernels kernels, shape size, matrix_view<T> view, factor<T> side,
+                              sequence<> program, typename Kernels::totals totals) {
+    // Zeroed memory that kernels can reach, and copies to and from the host.
+    { kernels.allocate(size.rows).data() } -> std::same_as<T*>;
+    kernels.upload(view, view);
+    kernels.download(view, view);
+    // Runs a program over a shape.
+    kernels.map(size, program);
+    // The same, and adds each row's first row variables to the totals, in a fixed order.
+    kernels.tally(size, program, totals);
+    { kernels.take(totals) } -> std::same_as<tally_values>;
+    // These hand each `result` to an element-wise program, the epilogue.
+    kernels.multiply(side, side, program);
+    kernels.sum_columns(size, expr::one, program);
+    // After this, products up to that size allocate nothing.
+    kernels.reserve(product_size{});
+};
+
+} // namespace detail
+
+/// `nnet::cpu`, `nnet::reference` or `nnet::cuda`.
+template <class Backend>
+concept backend = std::copyable<Backend> && std::floating_point<typename Backend::scalar>;
+
+/// Runs a statement or a program on every element of a shape.
+template <backend Backend, detail::tree Program>
+void run(Backend& backend, shape size, const Program& program) {
+    detail::check_shapes(program, size);
+    detail::kernels_of(backend).map(size, program);
+}
+
+/// `destination = value`, in one pass and with no temporary. The destination may appear in the
+/// value, as long as it is the very same view.
+template <backend Backend, class Destination>
+void evaluate(Backend& backend, Destination&& destination, const detail::term auto& value) {
+    const matrix_view<typename Backend::scalar> view = destination;
+    run(backend, view.shape(), expr::assign(view, value));
+}
+
+/// A side of `multiply`, transposed without a copy.
+template <class Matrix>
+auto transposed(const Matrix& matrix) {
+    return detail::factor<typename Matrix::value_type>{matrix, true};
+}
+
+/// The matrix product `a b`. Each element reaches `epilogue` as `expr::result`. The epilogue must
+/// not write to `a` or `b`.
+template <backend Backend, class A, class B, detail::tree Epilogue>
+void multiply(Backend& backend, const A& a, const B& b, const Epilogue& epilogue) {
+    static_assert(!detail::needs_whole_rows<Epilogue>, "nnet: an epilogue must be element-wise");
+    const auto left = detail::as_factor<typename Backend::scalar>(a);
+    const auto right = detail::as_factor<typename Backend::scalar>(b);
+    if (left.columns() != right.rows())
+        detail::fail("multiply: cannot multiply ", shape{left.rows(), left.columns()}, " by ",
+                     shape{right.rows(), right.columns()});
+    detail::check_shapes(epilogue, {left.rows(), right.columns()});
+    detail::kernels_of(backend).multiply(left, right, epilogue);
+}
+
+/// Sums `value` down each column. The sums reach `epilogue` as one row of `expr::result`.
+template <backend Backend, expression Value, detail::tree Epilogue>
+void sum_columns(Backend& backend, shape size, const Value& value, const Epilogue& epilogue) {
+    static_assert(!detail::needs_whole_rows<detail::tree_of<Value>> &&
+                      !detail::needs_whole_rows<Epilogue>,
+                  "nnet: sum_columns takes element-wise trees only");
+    detail::check_shapes(detail::as_tree(value), size);
+    detail::check_shapes(epilogue, {1, size.columns});
+    detail::kernels_of(backend).sum_columns(size, detail::as_tree(value), epilogue);
+}
+
+} // namespace nnet

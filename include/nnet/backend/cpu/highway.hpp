@@ -1,0 +1,56 @@
+// Brings in Highway for the widest instruction set that the compiler's flags allow.
+#pragma once
+
+// Without this, Highway drops to SSSE3 under flags such as -march=x86-64-v3, which lack AES.
+#ifndef HWY_DISABLE_PCLMUL_AES
+#define HWY_DISABLE_PCLMUL_AES
+#endif
+
+// Tiles are arrays of vectors, and vectors whose size is not known cannot be in an array.
+#ifndef HWY_DISABLED_TARGETS
+#define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
+#endif
+
+#include <hwy/base.h>
+
+// Highway marks its NEON operations as needing the crypto extension, so that ordinary functions
+// cannot inline them. The flags already allow all that the static target uses.
+#pragma push_macro("HWY_PUSH_ATTRIBUTES")
+#pragma push_macro("HWY_POP_ATTRIBUTES")
+#if HWY_ARCH_ARM
+#undef HWY_PUSH_ATTRIBUTES
+#undef HWY_POP_ATTRIBUTES
+#define HWY_PUSH_ATTRIBUTES(targets)
+#define HWY_POP_ATTRIBUTES
+#endif
+
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+#pragma pop_macro("HWY_POP_ATTRIBUTES")
+#pragma pop_macro("HWY_PUSH_ATTRIBUTES")
+
+#include <cstddef>
+#include <string_view>
+
+// Everything that depends on the instruction set lives in a namespace named after it, so that
+// objects built with different flags can be linked into one program.
+#define NNET_ISA HWY_NAMESPACE
+
+namespace nnet::detail::inline NNET_ISA {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using float_tag = hn::ScalableTag<float>;
+using float_vector = hn::Vec<float_tag>;
+
+constexpr std::size_t lane_count = hn::MaxLanes(float_tag{});
+constexpr std::size_t vector_registers = (HWY_ARCH_ARM_A64 != 0 || lane_count == 16) ? 32 : 16;
+
+constexpr std::string_view instruction_set_name() {
+    if (lane_count == 1 || HWY_TARGET == HWY_EMU128) return "portable";
+    if (HWY_ARCH_X86 != 0) return lane_count == 16 ? "AVX-512" : (lane_count == 8 ? "AVX2" : "SSE");
+    return HWY_ARCH_ARM != 0 ? "NEON" : "128-bit vectors";
+}
+
+} // namespace nnet::detail::inline NNET_ISA

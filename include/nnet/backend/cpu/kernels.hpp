@@ -1,0 +1,185 @@
+// The primitives of the CPU backend, and how each is shared among threads.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <vector>
+
+#include "nnet/backend/backend.hpp"
+#include "nnet/backend/cpu/denormals.hpp"
+#include "nnet/backend/cpu/epilogue.hpp"
+#include "nnet/backend/cpu/highway.hpp"
+#include "nnet/backend/cpu/product.hpp"
+#include "nnet/backend/cpu/vector_lanes.hpp"
+#include "nnet/backend/host_memory.hpp"
+#include "nnet/core/extent.hpp"
+#include "nnet/core/thread_pool.hpp"
+#include "nnet/expr/run_row.hpp"
+
+namespace nnet::detail::inline NNET_ISA {
+
+/// Cuts a matrix into blocks of nearly equal size, on the edges of strips and panels.
+class block_grid {
+public:
+    /// At least so many blocks `down` and `across`, if there is room for them.
+    block_grid(shape whole, std::size_t down, std::size_t across, std::size_t row_multiple = 1)
+        : whole_{whole}, height_{round_up(divide_up(whole.rows, down), row_multiple)},
+          width_{round_up(divide_up(std::max<std::size_t>(whole.columns, 1), across), panel_width)},
+          across_{divide_up(std::max<std::size_t>(whole.columns, 1), width_)} {}
+
+    [[nodiscard]] std::size_t size() const {
+        return whole_.rows == 0 ? 0 : divide_up(whole_.rows, height_) * across_;
+    }
+
+    block operator[](std::size_t index) const {
+        const std::size_t row = index / across_ * height_;
+        const std::size_t column = index % across_ * width_;
+        return {row, std::min(height_, whole_.rows - row), column,
+                std::min(width_, whole_.columns - column)};
+    }
+
+private:
+    shape whole_;
+    std::size_t height_;
+    std::size_t width_;
+    std::size_t across_;
+};
+
+class cpu_kernels : public host_memory<float> {
+public:
+    cpu_kernels() = default;
+    explicit cpu_kernels(thread_pool* pool) : pool_{pool} {}
+
+    // A copy gets no scratch memory until it reserves or needs some.
+    cpu_kernels(const cpu_kernels& other) : pool_{other.pool_} {}
+    cpu_kernels(cpu_kernels&&) noexcept = default;
+    cpu_kernels& operator=(const cpu_kernels& other) { return *this = cpu_kernels{other}; }
+    cpu_kernels& operator=(cpu_kernels&&) noexcept = default;
+    ~cpu_kernels() = default;
+
+    [[nodiscard]] std::size_t threads() const { return pool_ == nullptr ? 1 : pool_->size(); }
+
+    /// Saves the kernels of one call from each switching the floating-point mode.
+    [[nodiscard]] static flush_denormals enter() { return {}; }
+
+    void reserve(product_size size) {
+        scratch_.resize(threads());
+        for (auto& scratch : scratch_) scratch.reserve(size);
+    }
+
+    /// Calls `task(index, worker)` for each index below `count`, on the pool if there is one.
+    template <class Task>
+    void share(std::size_t count, const Task& task) const {
+        share_erased(count, &task, [](const void* erased, std::size_t index, std::size_t worker) {
+            (*static_cast<const Task*>(erased))(index, worker);
+        });
+    }
+
+    template <class Program>
+    void map(shape size, const Program& program) const {
+        const std::size_t tasks = tasks_for(size.size() / elements_per_task);
+        const std::size_t across = needs_whole_rows<Program> || size.rows >= tasks ? 1 : tasks;
+        const block_grid grid{size, tasks / across, across};
+        share(grid.size(),
+              [&](std::size_t index, std::size_t /*worker*/) { run_rows(program, grid[index]); });
+    }
+
+    /// The rows are added up in groups that depend on the shape alone.
+    template <class Program>
+    void tally(shape size, const Program& program, totals& sums) const {
+        constexpr std::size_t max_groups = 64;
+        const std::size_t groups =
+            std::clamp<std::size_t>(size.size() / elements_per_task, 1, max_groups);
+        const block_grid grid{size, groups, 1};
+        std::array<totals, max_groups> parts; // NOLINT(*-member-init): each task sets its own
+        share(grid.size(), [&](std::size_t index, std::size_t /*worker*/) {
+            parts[index] = run_rows(program, grid[index]);
+        });
+        for (std::size_t index = 0; index < grid.size(); ++index) add(sums, parts[index].data());
+    }
+
+    template <class Epilogue>
+    void multiply(factor<float> a, factor<float> b, const Epilogue& epilogue) {
+        multiply(product{a, b, strip_epilogue{&epilogue}});
+    }
+
+    template <class Value, class Epilogue>
+    void sum_columns(shape size, const Value& value, const Epilogue& epilogue) const {
+        const block_grid grid{{1, size.columns}, 1, tasks_for(size.size() / elements_per_task)};
+        share(grid.size(), [&](std::size_t index, std::size_t /*worker*/) {
+            sum_down(value, size.rows, grid[index], strip_epilogue{&epilogue});
+        });
+    }
+
+private:
+    // Below these sizes, handing a task to another thread costs more than doing it.
+    static constexpr std::size_t elements_per_task = std::size_t{1} << 14U;
+    static constexpr std::size_t terms_per_task = std::size_t{1} << 18U;
+
+    [[nodiscard]] std::size_t tasks_for(std::size_t worthwhile) const {
+        return std::clamp<std::size_t>(worthwhile, 1, threads());
+    }
+
+    [[gnu::noinline]] void share_erased(std::size_t count, const void* task,
+                                        void (*call)(const void*, std::size_t, std::size_t)) const {
+        const auto flushed = [task, call](std::size_t index, std::size_t worker) {
+            const flush_denormals mode;
+            call(task, index, worker);
+        };
+        if (pool_ != nullptr) return pool_->run(count, flushed);
+        for (std::size_t index = 0; index < count; ++index) flushed(index, 0);
+    }
+
+    /// Threads take columns first, so that each packs its own share of the weights.
+    [[gnu::noinline]] void multiply(const product& job) {
+        const product_size size{job.a.rows(), job.b.columns(), job.a.columns()};
+        if (size.rows == 0 || size.columns == 0) return;
+        reserve(size);
+        const std::size_t tasks = tasks_for(size.rows * size.columns * size.depth / terms_per_task);
+        std::size_t down = divide_up(size.rows, block_rows);
+        std::size_t across = divide_up(size.columns, block_columns);
+        if (down * across % tasks != 0) {
+            const bool wide = size.columns >= 2 * tasks * panel_width || size.rows <= strip_height;
+            std::size_t& cuts = wide ? across : down;
+            cuts = round_up(cuts, tasks);
+        }
+        const block_grid grid{{size.rows, size.columns}, down, across, strip_height};
+        share(grid.size(), [&](std::size_t index, std::size_t worker) {
+            job.compute(grid[index], scratch_[worker]);
+        });
+    }
+
+    /// Takes the program by value: see `row_runner::run`.
+    template <class Program>
+    NNET_ALWAYS_INLINE static totals run_rows(Program program, block part) {
+        totals sums{};
+        for (std::size_t row = part.row; row < part.row + part.rows; ++row) {
+            row_runner<vector_team> runner{{part.column, part.column + part.columns}, row};
+            runner.run(program);
+            add(sums, runner.variables);
+        }
+        return sums;
+    }
+
+    /// Four sums run side by side, each over every fourth row, to hide the adder's latency.
+    template <class Value>
+    static void sum_down(const Value value, std::size_t rows, block part, strip_epilogue epilogue) {
+        vector_team{part.column, part.column + part.columns}.sweep([&](auto lanes) {
+            std::array<float_vector, 4> sums{};
+            for (std::size_t row = 0; row < rows; ++row) {
+                const cursor<decltype(lanes)> here{lanes, row};
+                sums = {sums[1], sums[2], sums[3], hn::Add(sums[0], value(here))};
+            }
+            alignas(cache_line) std::array<float, lane_count> total{};
+            hn::Store(hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3])), float_tag{},
+                      total.data());
+            epilogue(total.data(), {0, 1, lanes.column, lanes.count});
+        });
+    }
+
+    thread_pool* pool_ = nullptr;
+    std::vector<product_scratch> scratch_;
+};
+
+} // namespace nnet::detail::inline NNET_ISA

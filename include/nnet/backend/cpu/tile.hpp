@@ -1,0 +1,133 @@
+// The innermost kernels of a product, which keep a tile of sums in registers.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <utility>
+
+#include "nnet/backend/cpu/highway.hpp"
+#include "nnet/backend/cpu/vector_lanes.hpp"
+#include "nnet/core/attributes.hpp"
+
+namespace nnet::detail::inline NNET_ISA {
+
+/// A panel is the band of columns that a tile spans. Six rows of it fill 3/4 of the registers.
+constexpr std::size_t panel_vectors = vector_registers / 8;
+constexpr std::size_t panel_width = panel_vectors * lane_count;
+
+/// A strip is the run of rows that goes to the epilogue at once: a whole number of tiles.
+constexpr std::size_t strip_height = 24;
+
+/// sums[r][c] (+)= the sum over k of a[r][k] b[k][c], for one strip of one panel.
+struct strip_product {
+    const float* a;
+    std::size_t a_row_step;
+    std::size_t a_depth_step;
+    const float* b; ///< Whole vectors of each row can be read.
+    std::size_t b_stride;
+    float* sums; ///< Aligned, with rows `panel_width` apart.
+    std::size_t rows;
+    std::size_t depth;
+    bool resume; ///< The sums hold the part of an earlier block of k.
+};
+
+/// Each sum is one chain of multiply-adds in the order of k, whatever the tile's shape and however
+/// k is cut into blocks. That is why no division of the work can change a bit of the result.
+///
+/// The loops are unrolled by request: at -O2 the compiler would leave the sums in memory.
+template <std::size_t Rows, std::size_t Vectors>
+NNET_ALWAYS_INLINE inline void multiply_tile(const strip_product& strip, std::size_t first_row) {
+    constexpr float_tag tag;
+    float* const out = strip.sums + first_row * panel_width;
+    std::array<float_vector, Rows * Vectors> sums; // NOLINT(*-member-init): set below
+    const auto place = [out](std::size_t i) {
+        return out + i / Vectors * panel_width + i % Vectors * lane_count;
+    };
+    if (strip.resume) {
+#pragma GCC unroll 32
+        for (std::size_t i = 0; i < Rows * Vectors; ++i) sums[i] = hn::Load(tag, place(i));
+    } else {
+#pragma GCC unroll 32
+        for (std::size_t i = 0; i < Rows * Vectors; ++i) sums[i] = hn::Zero(tag);
+    }
+
+    const float* const a = strip.a + first_row * strip.a_row_step;
+    const std::size_t row_step = strip.a_row_step;
+    for (std::size_t k = 0; k < strip.depth; ++k) {
+        std::array<float_vector, Vectors> right; // NOLINT(*-member-init): set below
+#pragma GCC unroll 4
+        for (std::size_t v = 0; v < Vectors; ++v)
+            right[v] = hn::LoadU(tag, strip.b + k * strip.b_stride + v * lane_count);
+#pragma GCC unroll 8
+        for (std::size_t r = 0; r < Rows; ++r) {
+            const float_vector left = hn::Set(tag, a[k * strip.a_depth_step + r * row_step]);
+#pragma GCC unroll 4
+            for (std::size_t v = 0; v < Vectors; ++v)
+                sums[r * Vectors + v] = hn::MulAdd(left, right[v], sums[r * Vectors + v]);
+        }
+    }
+
+#pragma GCC unroll 32
+    for (std::size_t i = 0; i < Rows * Vectors; ++i) hn::Store(sums[i], tag, place(i));
+}
+
+template <std::size_t Vectors>
+void multiply_strip(const strip_product& given) {
+    const strip_product strip = given; // a copy that no store can alias
+    constexpr std::size_t tall = 8 * Vectors + Vectors + 1 <= vector_registers ? 8 : 6;
+    std::size_t row = 0;
+    for (; row + tall <= strip.rows; row += tall) multiply_tile<tall, Vectors>(strip, row);
+    if (row + 4 <= strip.rows) multiply_tile<4, Vectors>(strip, std::exchange(row, row + 4));
+    if (row + 2 <= strip.rows) multiply_tile<2, Vectors>(strip, std::exchange(row, row + 2));
+    if (row < strip.rows) multiply_tile<1, Vectors>(strip, row);
+}
+
+/// The kernel for a panel of so many columns.
+inline auto strip_kernel(std::size_t columns) {
+    static constexpr auto kernels = []<std::size_t... Index>(std::index_sequence<Index...>) {
+        return std::array{&multiply_strip<Index + 1>...};
+    }(std::make_index_sequence<panel_vectors>{});
+    return kernels[(columns - 1) / lane_count];
+}
+
+/// Turns rows of a square of vectors into columns, in log2(lane_count) rounds of unzipping.
+NNET_ALWAYS_INLINE inline void
+transpose([[maybe_unused]] std::array<float_vector, lane_count>& square) {
+#if HWY_TARGET != HWY_SCALAR
+    constexpr std::size_t half = lane_count / 2;
+#pragma GCC unroll 4
+    for (int round = 0; round < std::countr_zero(lane_count); ++round) {
+        std::array<float_vector, lane_count> next; // NOLINT(*-member-init): set below
+#pragma GCC unroll 8
+        for (std::size_t i = 0; i < half; ++i) {
+            next[i] = hn::ConcatEven(float_tag{}, square[2 * i + 1], square[2 * i]);
+            next[half + i] = hn::ConcatOdd(float_tag{}, square[2 * i + 1], square[2 * i]);
+        }
+#pragma GCC unroll 16
+        for (std::size_t i = 0; i < lane_count; ++i) square[i] = next[i];
+    }
+#endif
+}
+
+/// sums[c] = the dot product of `a` with row c of `b`, for `count` <= `lane_count` rows. With so
+/// few rows on the left that packing `b` would cost more than the product, this is the kernel.
+inline void dot_rows(const float* a, const float* b, std::size_t b_stride, std::size_t count,
+                     std::size_t depth, float* sums) {
+    std::array<float_vector, lane_count> parts; // NOLINT(*-member-init): set below
+#pragma GCC unroll 16
+    for (std::size_t c = 0; c < lane_count; ++c) parts[c] = hn::Zero(float_tag{});
+    vector_team{0, depth}.sweep([&](auto lanes) NNET_ALWAYS_INLINE {
+        const float_vector left = lanes.load(a);
+#pragma GCC unroll 16
+        for (std::size_t c = 0; c < lane_count; ++c)
+            if (c < count) parts[c] = hn::MulAdd(left, lanes.load(b + c * b_stride), parts[c]);
+    });
+    transpose(parts);
+    float_vector total = parts[0];
+#pragma GCC unroll 16
+    for (std::size_t c = 1; c < lane_count; ++c) total = hn::Add(total, parts[c]);
+    hn::Store(total, float_tag{}, sums);
+}
+
+} // namespace nnet::detail::inline NNET_ISA

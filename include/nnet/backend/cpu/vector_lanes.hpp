@@ -1,0 +1,133 @@
+// Lanes of one vector, and the loop that carries them across a row.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "nnet/backend/cpu/highway.hpp"
+#include "nnet/backend/cpu/vector_math.hpp"
+#include "nnet/core/attributes.hpp"
+#include "nnet/core/random.hpp"
+#include "nnet/expr/operations.hpp"
+
+namespace nnet::detail::inline NNET_ISA {
+
+/// Reads `count` floats and no more. The other lanes are zero.
+NNET_ALWAYS_INLINE inline float_vector load_first(const float* from, std::size_t count) {
+#if HWY_MEM_OPS_MIGHT_FAULT
+    std::array<float, lane_count> padded{};
+    for (std::size_t lane = 0; lane < lane_count; ++lane)
+        if (lane < count) padded[lane] = from[lane];
+    return hn::LoadU(float_tag{}, padded.data());
+#else
+    return hn::MaskedLoad(hn::FirstN(float_tag{}, count), float_tag{}, from);
+#endif
+}
+
+NNET_ALWAYS_INLINE inline void store_first(float* to, float_vector value, std::size_t count) {
+#if HWY_MEM_OPS_MIGHT_FAULT
+    std::array<float, lane_count> padded{};
+    hn::StoreU(value, float_tag{}, padded.data());
+    for (std::size_t lane = 0; lane < lane_count; ++lane)
+        if (lane < count) to[lane] = padded[lane];
+#else
+    hn::BlendedStore(value, hn::FirstN(float_tag{}, count), float_tag{}, to);
+#endif
+}
+
+enum class fill : std::uint8_t { whole, partial };
+
+template <fill Fill>
+struct vector_lanes : vector_math {
+    using scalar = float;
+    using vector = float_vector;
+
+    std::size_t column = 0;
+    std::size_t count = lane_count;
+
+    template <class Number>
+    NNET_ALWAYS_INLINE static vector broadcast(Number value) {
+        return all(static_cast<float>(value));
+    }
+
+    NNET_ALWAYS_INLINE static float first(vector value) { return hn::GetLane(value); }
+
+    [[nodiscard]] NNET_ALWAYS_INLINE vector load(const float* row) const {
+        if constexpr (Fill == fill::whole)
+            return hn::LoadU(float_tag{}, row + column);
+        else
+            return load_first(row + column, count);
+    }
+
+    NNET_ALWAYS_INLINE void store(float* row, vector value) const {
+        if constexpr (Fill == fill::whole)
+            hn::StoreU(value, float_tag{}, row + column);
+        else
+            store_first(row + column, value, count);
+    }
+
+    /// `value`, with `filler` in the lanes beyond the row's end.
+    [[nodiscard]] NNET_ALWAYS_INLINE vector pad(vector value, vector filler) const {
+        if constexpr (Fill == fill::whole)
+            return value;
+        else
+            return hn::IfThenElse(hn::FirstN(float_tag{}, count), value, filler);
+    }
+
+    [[nodiscard]] NNET_ALWAYS_INLINE vector indices() const { return to_float(columns()); }
+
+    [[nodiscard]] NNET_ALWAYS_INLINE vector random_bits(random_key row) const {
+        return to_float(
+            detail::random_bits(row, columns(), [](std::uint32_t word) NNET_ALWAYS_INLINE {
+                return hn::Set(word_tag{}, word);
+            }));
+    }
+
+private:
+    using word_tag = hn::RebindToUnsigned<float_tag>;
+    using word_vector = hn::Vec<word_tag>;
+
+    [[nodiscard]] NNET_ALWAYS_INLINE word_vector columns() const {
+        static constexpr std::array<std::uint32_t, 16> steps{0, 1, 2,  3,  4,  5,  6,  7,
+                                                             8, 9, 10, 11, 12, 13, 14, 15};
+        static_assert(lane_count <= steps.size());
+        return hn::Add(hn::LoadU(word_tag{}, steps.data()),
+                       hn::Set(word_tag{}, static_cast<std::uint32_t>(column)));
+    }
+
+    NNET_ALWAYS_INLINE static vector to_float(word_vector value) {
+        return hn::ConvertTo(float_tag{}, hn::BitCast(hn::RebindToSigned<float_tag>{}, value));
+    }
+};
+
+/// The team of `row_runner`, for the columns from `begin` to `end`. Callers cut rows only at
+/// multiples of the vector width, so an element meets the same instructions however work is shared.
+struct vector_team {
+    using lanes = vector_lanes<fill::whole>;
+
+    std::size_t begin = 0;
+    std::size_t end = 0;
+
+    template <class Visit>
+    NNET_ALWAYS_INLINE void sweep(const Visit& visit) const {
+        std::size_t column = begin;
+        for (; column + lane_count <= end; column += lane_count) visit(lanes{{}, column});
+        if constexpr (lane_count > 1)
+            if (column < end) visit(vector_lanes<fill::partial>{{}, column, end - column});
+    }
+
+    template <class Op, class Value>
+    [[nodiscard]] NNET_ALWAYS_INLINE float reduce(Op op, const Value& value) const {
+        const float_vector identity = lanes::broadcast(op::identity<Op>);
+        float_vector folded = identity;
+        sweep([&](auto position) NNET_ALWAYS_INLINE {
+            folded = lanes::apply(op, folded, position.pad(value(position), identity));
+        });
+        return lanes::fold(op, folded);
+    }
+
+    static void store_once(float* to, float value) { *to = value; }
+};
+
+} // namespace nnet::detail::inline NNET_ISA

@@ -1,0 +1,85 @@
+// The operations of expression trees on vectors. Highway's functions hold on a finite range; these
+// add what the C library gives for infinities, NaN and arguments outside the domain.
+#pragma once
+
+#include <array>
+#include <limits>
+
+#include "nnet/backend/cpu/highway.hpp"
+#include "nnet/core/attributes.hpp"
+#include "nnet/expr/operations.hpp"
+
+namespace nnet::detail::inline NNET_ISA {
+
+struct vector_math {
+    using vec = float_vector;
+    using mask = hn::Mask<float_tag>;
+
+    // clang-format off
+    NNET_ALWAYS_INLINE static vec all(float value) { return hn::Set(float_tag{}, value); }
+
+    NNET_ALWAYS_INLINE static vec apply(op::mark /*f*/, vec a)   { return a; }
+    NNET_ALWAYS_INLINE static vec apply(op::negate /*f*/, vec a) { return hn::Neg(a); }
+    NNET_ALWAYS_INLINE static vec apply(op::abs /*f*/, vec a)    { return hn::Abs(a); }
+    NNET_ALWAYS_INLINE static vec apply(op::sqrt /*f*/, vec a)   { return hn::Sqrt(a); }
+    NNET_ALWAYS_INLINE static vec apply(op::tanh /*f*/, vec a)   { return keep_nan(a, hn::Tanh(float_tag{}, a)); }
+    NNET_ALWAYS_INLINE static vec apply(op::sin /*f*/, vec a)    { return periodic(a, hn::Sin(float_tag{}, a)); }
+    NNET_ALWAYS_INLINE static vec apply(op::cos /*f*/, vec a)    { return periodic(a, hn::Cos(float_tag{}, a)); }
+    NNET_ALWAYS_INLINE static vec apply(op::log /*f*/, vec a)    { return logarithm(a, hn::Log(float_tag{}, a)); }
+    NNET_ALWAYS_INLINE static vec apply(op::log1p /*f*/, vec a)  { return logarithm(hn::Add(a, all(1)), hn::Log1p(float_tag{}, a)); }
+    NNET_ALWAYS_INLINE static vec apply(op::exp /*f*/, vec a)    { return keep_nan(a, hn::Exp(float_tag{}, hn::Min(a, all(100)))); }
+
+    NNET_ALWAYS_INLINE static vec apply(op::add /*f*/, vec a, vec b)      { return hn::Add(a, b); }
+    NNET_ALWAYS_INLINE static vec apply(op::subtract /*f*/, vec a, vec b) { return hn::Sub(a, b); }
+    NNET_ALWAYS_INLINE static vec apply(op::multiply /*f*/, vec a, vec b) { return hn::Mul(a, b); }
+    NNET_ALWAYS_INLINE static vec apply(op::divide /*f*/, vec a, vec b)   { return hn::Div(a, b); }
+    NNET_ALWAYS_INLINE static vec apply(op::max /*f*/, vec a, vec b)      { return hn::IfThenElse(hn::Lt(a, b), b, a); }
+    NNET_ALWAYS_INLINE static vec apply(op::min /*f*/, vec a, vec b)      { return hn::IfThenElse(hn::Lt(b, a), b, a); }
+
+    NNET_ALWAYS_INLINE static mask apply(op::less /*f*/, vec a, vec b)       { return hn::Lt(a, b); }
+    NNET_ALWAYS_INLINE static mask apply(op::less_equal /*f*/, vec a, vec b) { return hn::Le(a, b); }
+    NNET_ALWAYS_INLINE static mask apply(op::equal /*f*/, vec a, vec b)      { return hn::Eq(a, b); }
+    NNET_ALWAYS_INLINE static mask apply(op::both /*f*/, mask a, mask b)     { return hn::And(a, b); }
+    NNET_ALWAYS_INLINE static mask apply(op::either /*f*/, mask a, mask b)   { return hn::Or(a, b); }
+    NNET_ALWAYS_INLINE static mask apply(op::opposite /*f*/, mask a)         { return hn::Not(a); }
+    NNET_ALWAYS_INLINE static vec apply(op::where /*f*/, mask c, vec a, vec b) { return hn::IfThenElse(c, a, b); }
+
+    NNET_ALWAYS_INLINE static float fold(op::add /*f*/, vec a) { return hn::GetLane(hn::SumOfLanes(float_tag{}, a)); }
+    NNET_ALWAYS_INLINE static float fold(op::max /*f*/, vec a) { return hn::GetLane(hn::MaxOfLanes(float_tag{}, a)); }
+    NNET_ALWAYS_INLINE static float fold(op::min /*f*/, vec a) { return hn::GetLane(hn::MinOfLanes(float_tag{}, a)); }
+    // clang-format on
+
+    /// erfc z = t P(t) e^(-z z) for z >= 0, where t = 1 / (1 + z / 2). P is a least-squares fit
+    /// with a relative error below 1e-7 up to z = 10.4, beyond which the result underflows.
+    NNET_ALWAYS_INLINE static vec apply(op::erfc /*f*/, vec a) {
+        constexpr std::array fit{-0.060190849F, 0.289836317F,   -0.497613728F,
+                                 0.289382637F,  -0.0339745879F, 0.205593988F,
+                                 0.242423013F,  0.282461226F,   0.282081962F};
+        const vec t = hn::Div(all(1), hn::MulAdd(hn::Abs(a), all(0.5F), all(1)));
+        vec polynomial = all(0);
+#pragma GCC unroll 9
+        for (const float coefficient : fit)
+            polynomial = hn::MulAdd(polynomial, t, all(coefficient));
+        const vec tail = hn::Mul(hn::Mul(t, polynomial), apply(op::exp{}, hn::Neg(hn::Mul(a, a))));
+        return hn::IfThenElse(hn::Lt(a, all(0)), hn::Sub(all(2), tail), tail);
+    }
+
+private:
+    using limits = std::numeric_limits<float>;
+
+    NNET_ALWAYS_INLINE static vec keep_nan(vec argument, vec value) {
+        return hn::IfThenElse(hn::IsNaN(argument), argument, value);
+    }
+
+    NNET_ALWAYS_INLINE static vec periodic(vec argument, vec value) {
+        return hn::IfThenElse(hn::IsFinite(argument), value, all(limits::quiet_NaN()));
+    }
+
+    NNET_ALWAYS_INLINE static vec logarithm(vec argument, vec value) {
+        value = hn::IfThenElse(hn::IsFinite(argument), value, argument);
+        value = hn::IfThenElse(hn::Eq(argument, all(0)), all(-limits::infinity()), value);
+        return hn::IfThenElse(hn::Lt(argument, all(0)), all(limits::quiet_NaN()), value);
+    }
+};
+
+} // namespace nnet::detail::inline NNET_ISA

@@ -1,0 +1,45 @@
+// Widths and shapes.
+#pragma once
+
+#include <cstddef>
+#include <limits>
+#include <ostream>
+
+#include "nnet/core/attributes.hpp"
+#include "nnet/core/error.hpp"
+
+namespace nnet {
+
+/// Stands for a width that is given when the model is built.
+inline constexpr std::size_t dynamic = std::numeric_limits<std::size_t>::max();
+
+struct shape {
+    std::size_t rows = 0;
+    std::size_t columns = 0;
+
+    [[nodiscard]] constexpr std::size_t size() const { return rows * columns; }
+    friend constexpr bool operator==(shape, shape) = default;
+    friend std::ostream& operator<<(std::ostream& out, shape s) {
+        return out << s.rows << " x " << s.columns;
+    }
+};
+
+namespace detail {
+
+NNET_HOST_DEVICE constexpr std::size_t divide_up(std::size_t value, std::size_t divisor) {
+    return (value + divisor - 1) / divisor;
+}
+
+NNET_HOST_DEVICE constexpr std::size_t round_up(std::size_t value, std::size_t multiple) {
+    return divide_up(value, multiple) * multiple;
+}
+
+/// The number of elements to allocate for a shape. Refuses a size that would wrap around.
+inline std::size_t checked_size(shape s) {
+    constexpr std::size_t limit = std::size_t{1} << 48U;
+    if (s.columns != 0 && s.rows > limit / s.columns) fail("a matrix of ", s, " is too large");
+    return s.size();
+}
+
+} // namespace detail
+} // namespace nnet

@@ -1,0 +1,95 @@
+// A row-major view of memory that somebody else owns.
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <ranges>
+#include <span>
+#include <type_traits>
+
+#include "nnet/core/attributes.hpp"
+#include "nnet/core/error.hpp"
+#include "nnet/core/extent.hpp"
+
+namespace nnet {
+
+namespace expr {
+/// The base of everything that can stand in an expression. It leads argument-dependent lookup to
+/// the operators and functions in `nnet::expr`.
+struct operand {};
+} // namespace expr
+
+/// One example to a row. The memory needs only the alignment of `T`.
+template <class T>
+class matrix_view : public expr::operand {
+public:
+    using value_type = std::remove_const_t<T>;
+
+    constexpr matrix_view() = default;
+
+    constexpr matrix_view(T* data, std::size_t rows, std::size_t columns)
+        : data_{data}, rows_{rows}, columns_{columns}, stride_{columns} {}
+
+    /// `stride` counts the elements from the start of one row to the start of the next.
+    constexpr matrix_view(T* data, std::size_t rows, std::size_t columns, std::size_t stride)
+        : data_{data}, rows_{rows}, columns_{columns}, stride_{stride} {
+        if (stride < columns)
+            detail::fail("matrix_view: a stride of ", stride, " cannot hold ", columns, " columns");
+    }
+
+    /// An array, a vector or a span is one row.
+    template <std::ranges::contiguous_range Range>
+        requires std::constructible_from<std::span<T>, Range>
+    constexpr matrix_view(Range&& row) // NOLINT(*-forwarding-reference-overload): constrained
+        : matrix_view{std::ranges::data(row), 1, std::ranges::size(row)} {}
+
+    template <class Mutable>
+        requires std::same_as<const Mutable, T> && (!std::same_as<Mutable, T>)
+    constexpr matrix_view(matrix_view<Mutable> other)
+        : data_{other.data()}, rows_{other.rows()}, columns_{other.columns()},
+          stride_{other.stride()} {}
+
+    [[nodiscard]] NNET_KERNEL_INLINE constexpr T* data() const { return data_; }
+    [[nodiscard]] NNET_KERNEL_INLINE constexpr std::size_t rows() const { return rows_; }
+    [[nodiscard]] NNET_KERNEL_INLINE constexpr std::size_t columns() const { return columns_; }
+    [[nodiscard]] NNET_KERNEL_INLINE constexpr std::size_t stride() const { return stride_; }
+    [[nodiscard]] constexpr nnet::shape shape() const { return {rows_, columns_}; }
+    [[nodiscard]] constexpr std::size_t size() const { return rows_ * columns_; }
+
+    /// Unchecked, like `std::span`'s subscript.
+    NNET_KERNEL_INLINE constexpr T& operator()(std::size_t row, std::size_t column) const {
+        return data_[row * stride_ + column];
+    }
+
+    [[nodiscard]] constexpr std::span<T> row(std::size_t index) const {
+        return {slice_rows(index, 1).data_, columns_};
+    }
+
+    [[nodiscard]] constexpr matrix_view slice_rows(std::size_t first, std::size_t count) const {
+        check_slice("rows", first, count, rows_);
+        return {count == 0 ? data_ : data_ + first * stride_, count, columns_, stride_};
+    }
+
+    [[nodiscard]] constexpr matrix_view slice_columns(std::size_t first, std::size_t count) const {
+        check_slice("columns", first, count, columns_);
+        return {rows_ == 0 ? data_ : data_ + first, rows_, count, stride_};
+    }
+
+private:
+    static constexpr void check_slice(const char* what, std::size_t first, std::size_t count,
+                                      std::size_t size) {
+        if (first > size || count > size - first)
+            detail::fail("matrix_view: asked for ", count, ' ', what, " from ", first,
+                         " on, but it has ", size);
+    }
+
+    T* data_ = nullptr;
+    std::size_t rows_ = 0;
+    std::size_t columns_ = 0;
+    std::size_t stride_ = 0;
+};
+
+template <std::ranges::contiguous_range Range>
+matrix_view(Range&&) -> matrix_view<std::remove_reference_t<std::ranges::range_reference_t<Range>>>;
+
+} // namespace nnet

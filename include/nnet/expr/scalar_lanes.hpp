@@ -1,0 +1,41 @@
+// Lanes of one element: how the reference backend and a GPU thread evaluate a tree.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "nnet/core/attributes.hpp"
+#include "nnet/core/random.hpp"
+
+namespace nnet::detail {
+
+template <class T>
+struct scalar_lanes {
+    using scalar = T;
+    using vector = T;
+
+    std::size_t column = 0;
+
+    template <class Number>
+    NNET_KERNEL_INLINE static T broadcast(Number value) {
+        return static_cast<T>(value);
+    }
+
+    NNET_KERNEL_INLINE static T first(T value) { return value; }
+
+    template <class Op, class... Args>
+    NNET_KERNEL_INLINE static auto apply(Op /*op*/, Args... args) {
+        return Op::of(args...);
+    }
+
+    [[nodiscard]] NNET_KERNEL_INLINE T load(const T* row) const { return row[column]; }
+    NNET_KERNEL_INLINE void store(T* row, T value) const { row[column] = value; }
+    [[nodiscard]] NNET_KERNEL_INLINE T indices() const { return static_cast<T>(column); }
+
+    [[nodiscard]] NNET_KERNEL_INLINE T random_bits(random_key row) const {
+        return static_cast<T>(detail::random_bits(row, static_cast<std::uint32_t>(column),
+                                                  [](std::uint32_t word) { return word; }));
+    }
+};
+
+} // namespace nnet::detail
