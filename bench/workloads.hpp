@@ -1,0 +1,90 @@
+// The benchmark's networks, and the loop that times one on any backend.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <iostream>
+#include <nnet/nnet.hpp>
+#include <random>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace bench {
+
+template <std::size_t Hidden>
+using tiny = nnet::sequential<nnet::input<32>, nnet::repeat<3, nnet::affine<Hidden>, nnet::relu>,
+                              nnet::affine<16>>;
+
+template <std::size_t First, std::size_t Second>
+using image = nnet::sequential<nnet::input<784>, nnet::affine<First>, nnet::relu,
+                               nnet::affine<Second>, nnet::relu, nnet::affine<10>, nnet::softmax>;
+
+template <std::size_t Hidden>
+using speech =
+    nnet::sequential<nnet::input<440>, nnet::repeat<4, nnet::affine<Hidden>, nnet::sigmoid>,
+                     nnet::affine<2000>, nnet::softmax>;
+
+/// Calls `visit.template operator()<Network>(loss, batch)` for the workload of that name.
+auto with_workload(std::string_view name, const auto& visit) {
+    const nnet::squared_error squares;
+    const nnet::cross_entropy classes;
+    if (name == "tiny") return visit.template operator()<tiny<64>>(squares, 256);
+    if (name == "image") return visit.template operator()<image<256, 128>>(classes, 128);
+    if (name == "speech") return visit.template operator()<speech<1024>>(classes, 256);
+    if (name == "tiny-awkward") return visit.template operator()<tiny<61>>(squares, 100);
+    if (name == "image-awkward") return visit.template operator()<image<250, 61>>(classes, 100);
+    if (name == "speech-awkward") return visit.template operator()<speech<1000>>(classes, 100);
+    throw std::invalid_argument{"there is no workload \"" + std::string{name} +
+                                "\": expected tiny, image or speech, with or without -awkward"};
+}
+
+inline nnet::matrix<float> random_rows(std::size_t rows, std::size_t columns, unsigned seed) {
+    nnet::matrix<float> values(rows, columns);
+    std::mt19937 generator{seed};
+    std::ranges::generate(values.flat(),
+                          [&] { return std::uniform_real_distribution{-1.F, 1.F}(generator); });
+    return values;
+}
+
+inline auto random_targets(nnet::squared_error /*loss*/, std::size_t rows, std::size_t width) {
+    return random_rows(rows, width, 2);
+}
+
+inline auto random_targets(nnet::cross_entropy<> /*loss*/, std::size_t rows, std::size_t width) {
+    std::vector<std::size_t> labels(rows);
+    std::mt19937 generator{2};
+    std::ranges::generate(labels, [&] { return generator() % width; });
+    return labels;
+}
+
+/// The median microseconds of a step, over about a second. Each timing spans `burst` steps and the
+/// reading of their statistics, which waits for a backend that works ahead. Throws unless the loss
+/// falls.
+template <class Trainer>
+double time_steps(Trainer& trainer, const auto& input, const auto& targets, int burst) {
+    using clock = std::chrono::steady_clock;
+    const auto run = [&] {
+        trainer.reset_statistics();
+        for (int step = 0; step < burst; ++step) trainer.step(input, targets);
+        return trainer.statistics().average_loss();
+    };
+    const double first_loss = run();
+    double last_loss = first_loss;
+    std::vector<double> times;
+    for (const auto end = clock::now() + std::chrono::seconds{1};
+         times.size() < 9 || clock::now() < end;) {
+        const auto start = clock::now();
+        last_loss = run();
+        times.push_back(std::chrono::duration<double, std::micro>{clock::now() - start}.count());
+    }
+    std::cout << "loss " << first_loss << " -> " << last_loss << " in " << trainer.steps()
+              << " steps\n";
+    if (!(last_loss < first_loss)) throw std::runtime_error{"the loss did not fall"};
+    std::ranges::sort(times);
+    return times[times.size() / 2] / burst;
+}
+
+} // namespace bench

@@ -1,0 +1,84 @@
+// The usual activation functions. Each has the right limit at both infinities and passes NaN on.
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <numbers>
+
+#include "nnet/core/error.hpp"
+#include "nnet/expr/derivative.hpp"
+#include "nnet/expr/functions.hpp"
+#include "nnet/layer/layer.hpp"
+
+namespace nnet {
+
+struct sigmoid : activation<sigmoid> {
+    static constexpr auto formula(auto x) { return expr::sigmoid(x); }
+    static constexpr auto slope_from_output(auto y) { return y * (expr::one - y); }
+};
+
+struct tanh : activation<tanh> {
+    static constexpr auto formula(auto x) { return expr::tanh(x); }
+    static constexpr auto slope_from_output(auto y) { return expr::one - y * y; }
+};
+
+/// max(x, 0), with the slope 0 at 0.
+struct relu : activation<relu> {
+    static constexpr auto formula(auto x) { return max(x, expr::zero); }
+    static constexpr auto slope_from_output(auto y) {
+        return where(y > expr::zero, expr::one, expr::zero);
+    }
+};
+
+/// x above 0, and `negative_slope` times x below.
+template <auto NegativeSlope = 0.01>
+struct leaky_relu : activation<leaky_relu<NegativeSlope>> {
+    float negative_slope = static_cast<float>(NegativeSlope);
+
+    [[nodiscard]] constexpr auto formula(auto x) const {
+        return where(x > expr::zero, x, negative_slope * x);
+    }
+
+    /// The output has the input's sign, so the input need not be kept.
+    [[nodiscard]] constexpr auto slope_from_output(auto y) const {
+        return where(y > expr::zero, expr::one, negative_slope);
+    }
+
+    static constexpr auto settings() {
+        return std::array{setting{"negative_slope", &leaky_relu::negative_slope}};
+    }
+
+    void check() const {
+        if (!std::isfinite(negative_slope) || negative_slope < 0)
+            detail::fail("expected a finite negative_slope of 0 or more, found ", negative_slope);
+    }
+};
+
+namespace detail {
+
+/// x gate(x), for a gate that rises from 0 to 1. Far out, the gate is flat to the last bit, and
+/// holding x there avoids infinity times zero.
+template <class Derived>
+struct self_gated : activation<Derived> { // NOLINT(bugprone-crtp-constructor-accessibility)
+    static constexpr double flat = 1000;
+
+    static constexpr auto formula(auto x) { return max(x, -flat) * Derived::gate(x); }
+
+    static constexpr auto slope(auto x) {
+        return expr::derivative([](auto v) { return v * Derived::gate(v); }, clamp(x, -flat, flat));
+    }
+};
+
+} // namespace detail
+
+/// x times the normal distribution function of x: the exact form, not the one with tanh.
+struct gelu : detail::self_gated<gelu> {
+    static constexpr auto gate(auto x) { return 0.5 * erfc(x * (-1 / std::numbers::sqrt2)); }
+};
+
+/// x sigmoid(x).
+struct silu : detail::self_gated<silu> {
+    static constexpr auto gate(auto x) { return expr::sigmoid(x); }
+};
+
+} // namespace nnet

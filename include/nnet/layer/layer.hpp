@@ -1,0 +1,132 @@
+// What a layer declares, and what it is handed when it runs.
+//
+// A layer is a small value that owns no tensors. An element-wise one derives from `activation`.
+// Any other has `forward(pass)` and `backward(pass)`, and may declare:
+//
+//   name                  its name in messages and files; by default that of its type
+//   input_width           a constant, if it takes only that width
+//   output_width          a constant, `dynamic`, or a function of the input width; by default equal
+//   parameters(widths)    an array of `parameter`; it then has `parameter_gradients(pass)` too
+//   saved_width(widths)   how many values of each row forward leaves in `pass.saved` for backward
+//   backward_needs        which of its input and output backward reads; by default both
+//   row_wise              true if each row of output depends on that row of input alone
+//   settings()            an array of `setting`, which are saved with the model
+//   check()               throws if its settings make no sense
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "nnet/core/error.hpp"
+#include "nnet/core/extent.hpp"
+#include "nnet/core/matrix_view.hpp"
+#include "nnet/expr/leaves.hpp"
+
+namespace nnet {
+
+struct layer_widths {
+    std::size_t input = 0;
+    std::size_t output = 0;
+
+    friend bool operator==(layer_widths, layer_widths) = default;
+};
+
+/// Penalties and max-norm act on weights alone. Biases have a rate factor of their own.
+enum class parameter_role : std::uint8_t { weight, bias, gain };
+
+/// Values drawn uniformly from `centre - spread` to `centre + spread`.
+struct initial_values {
+    float centre = 0;
+    float spread = 0;
+
+    friend bool operator==(initial_values, initial_values) = default;
+};
+
+/// One tensor of a layer. A weight has a row for each output; a bias or a gain is a single row.
+struct parameter {
+    std::string_view name = "weight";
+    parameter_role role = parameter_role::weight;
+    nnet::shape shape = {};
+    initial_values initial = {};
+
+    friend bool operator==(const parameter&, const parameter&) = default;
+};
+
+enum class needs : std::uint8_t { nothing, input, output, input_and_output };
+
+/// A number that belongs to a layer but is not trained.
+template <class Layer>
+struct setting {
+    std::string_view name;
+    float Layer::* value;
+};
+
+template <class Layer>
+setting(const char*, float Layer::*) -> setting<Layer>;
+
+namespace detail {
+
+/// A parameter's place in the flat buffer of its model.
+struct tensor_slot {
+    parameter declared;
+    std::size_t layer = 0;
+    std::size_t offset = 0;
+
+    friend bool operator==(const tensor_slot&, const tensor_slot&) = default;
+};
+
+/// One layer's tensors, in the order of their declaration. `first` points to the first of them.
+template <class T>
+struct tensor_views {
+    T* first = nullptr;
+    std::span<const tensor_slot> slots = {};
+
+    matrix_view<T> operator[](std::size_t index) const {
+        if (index >= slots.size())
+            fail("a layer asked for tensor ", index, ", but it has ", slots.size(), " here");
+        const shape size = slots[index].declared.shape;
+        return {first + (slots[index].offset - slots[0].offset), size.rows, size.columns};
+    }
+};
+
+} // namespace detail
+
+/// The views are in the backend's memory: use them in expressions, and do not index them.
+template <class Backend, class T = typename Backend::scalar>
+struct forward_pass {
+    Backend& backend; // NOLINT(*-ref-data-members)
+    matrix_view<const T> input;
+    matrix_view<T> output;
+    matrix_view<T> saved;
+    detail::tensor_views<const T> parameters;
+    detail::noise noise; ///< An expression, uniform in [0, 1), that backward sees again.
+    bool training;
+};
+
+/// `backward` sets `input_gradient`; `parameter_gradients` adds to `gradients`. Either is called
+/// only if its result is wanted, and both see the parameters as forward saw them.
+template <class Backend, class T = typename Backend::scalar>
+struct backward_pass {
+    Backend& backend; // NOLINT(*-ref-data-members)
+    matrix_view<const T> input;
+    matrix_view<const T> output;
+    matrix_view<const T> saved;
+    detail::tensor_views<const T> parameters;
+    detail::noise noise;
+    matrix_view<const T> output_gradient;
+    matrix_view<T> input_gradient;
+    detail::tensor_views<T> gradients;
+};
+
+/// The base of an element-wise layer, which joins the product before it. `Derived` has
+///
+///   formula(x)                   a tree for the output, whose derivative is worked out
+///   slope(x), or                 optionally, a better form of that derivative,
+///   slope_from_output(y)         in terms of the input or of the output
+///   training_formula(x, noise)   optionally, what replaces `formula` in training
+template <class Derived>
+struct activation {}; // NOLINT(bugprone-crtp-constructor-accessibility): layers are aggregates
+
+} // namespace nnet

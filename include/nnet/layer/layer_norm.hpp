@@ -1,0 +1,74 @@
+// Layer normalisation.
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <cstddef>
+
+#include "nnet/backend/backend.hpp"
+#include "nnet/core/error.hpp"
+#include "nnet/expr/functions.hpp"
+#include "nnet/expr/program.hpp"
+#include "nnet/layer/layer.hpp"
+
+namespace nnet {
+
+/// y = (x - mean) / sqrt(variance + epsilon) * weight + bias, over each row.
+struct layer_norm {
+    static constexpr needs backward_needs = needs::input;
+    static constexpr bool row_wise = true;
+
+    float epsilon = 1e-5F;
+
+    static std::array<parameter, 2> parameters(layer_widths widths) {
+        return {{{"weight", parameter_role::gain, {1, widths.output}, {.centre = 1}},
+                 {"bias", parameter_role::bias, {1, widths.output}}}};
+    }
+
+    /// The mean, and the reciprocal of the deviation.
+    static std::size_t saved_width(layer_widths /*widths*/) { return 2; }
+
+    static constexpr auto settings() {
+        return std::array{setting{"epsilon", &layer_norm::epsilon}};
+    }
+
+    void check() const {
+        if (!std::isfinite(epsilon) || epsilon <= 0)
+            detail::fail("expected a finite epsilon above 0, found ", epsilon);
+    }
+
+    void forward(const auto& pass) const {
+        const auto x = pass.input;
+        const auto variance = row_mean(square(x - mean(pass)), pass);
+        run(pass.backend, x.shape(),
+            expr::program(assign(mean(pass), row_mean(x, pass)),
+                          assign(scale(pass), expr::one / sqrt(variance + epsilon)),
+                          assign(pass.output, normalised(pass) * per_column(pass.parameters[0]) +
+                                                  per_column(pass.parameters[1]))));
+    }
+
+    static void backward(const auto& pass) {
+        const auto d = pass.output_gradient * per_column(pass.parameters[0]);
+        const auto z = normalised(pass);
+        evaluate(pass.backend, pass.input_gradient,
+                 (d - row_mean(d, pass) - z * row_mean(d * z, pass)) * scale(pass));
+    }
+
+    static void parameter_gradients(const auto& pass) {
+        const auto dy = pass.output_gradient;
+        sum_columns(pass.backend, dy.shape(), dy * normalised(pass),
+                    add_to(pass.gradients[0], expr::result));
+        sum_columns(pass.backend, dy.shape(), dy, add_to(pass.gradients[1], expr::result));
+    }
+
+private:
+    static auto mean(const auto& pass) { return per_row(pass.saved.slice_columns(0, 1)); }
+    static auto scale(const auto& pass) { return per_row(pass.saved.slice_columns(1, 1)); }
+    static auto normalised(const auto& pass) { return (pass.input - mean(pass)) * scale(pass); }
+
+    static auto row_mean(const auto& value, const auto& pass) {
+        return row_sum(value) * (1 / static_cast<double>(pass.input.columns()));
+    }
+};
+
+} // namespace nnet

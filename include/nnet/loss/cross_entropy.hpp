@@ -1,0 +1,84 @@
+// Cross-entropy between a row of targets and a distribution over the outputs.
+#pragma once
+
+#include <concepts>
+
+#include "nnet/expr/functions.hpp"
+#include "nnet/expr/leaves.hpp"
+#include "nnet/expr/program.hpp"
+#include "nnet/layer/softmax.hpp"
+#include "nnet/layer/traits.hpp"
+#include "nnet/loss/loss.hpp"
+
+namespace nnet {
+namespace detail {
+
+// The sum of a row of targets, its best class and its entropy. A label answers without a sweep.
+// clang-format off
+constexpr auto mass_of(const auto& t)    { return row_sum(t); }
+constexpr auto choice_of(const auto& t)  { return row_argmax(t); }
+constexpr auto entropy_of(const auto& t) { return -row_sum(weighted(t, log(t / score::weight))); }
+template <class Label> constexpr auto mass_of(const one_hot<Label>& /*t*/)    { return expr::one; }
+template <class Label> constexpr auto choice_of(const one_hot<Label>& t)      { return t.labels; }
+template <class Label> constexpr auto entropy_of(const one_hot<Label>& /*t*/) { return expr::zero; }
+// clang-format on
+
+} // namespace detail
+
+/// The loss of a row is -sum t ln y. Targets are not negative, but need not sum to 1: a row counts
+/// in the statistics with the weight (sum of t), and the gradient at the logits is
+/// (sum of t) y - t.
+///
+/// A trainer sees whether the network ends in `softmax` or `log_softmax`. For one that ends before
+/// either, as is usual in PyTorch, use `cross_entropy<scores::logits>`.
+template <scores Input = scores::probabilities>
+struct cross_entropy {
+    static constexpr bool classifies = true;
+
+    nnet::reduction reduction = reduction::mean;
+
+    static auto program(const auto& y, const auto& t, const auto& gradient) {
+        const auto agrees = equal(row_argmax(y), detail::choice_of(t));
+        return expr::program(assign(score::weight, detail::mass_of(t)),
+                             assign(score::entropy, detail::entropy_of(t)),
+                             assign(score::correct, where(agrees, score::weight, expr::zero)),
+                             loss_and_gradient(y, t, gradient));
+    }
+
+    template <class Layer>
+        requires(Input == scores::probabilities && std::same_as<Layer, softmax>) ||
+                (Input != scores::logits && std::same_as<Layer, log_softmax>)
+    [[nodiscard]] cross_entropy<scores::logits> absorbing(const Layer& /*last*/) const {
+        return {reduction};
+    }
+
+    template <class Layer>
+    [[nodiscard]] auto following(const Layer& /*last*/) const {
+        static_assert(Input == scores::logits || !detail::product_layer<Layer>,
+                      "nnet: this network gives logits: end it with nnet::softmax, or use "
+                      "nnet::cross_entropy<nnet::scores::logits>");
+        static_assert(Input == scores::probabilities || !std::same_as<Layer, softmax>,
+                      "nnet: this network ends in softmax: use plain nnet::cross_entropy");
+        constexpr bool logs = Input == scores::probabilities && std::same_as<Layer, log_softmax>;
+        return cross_entropy<(logs ? scores::log_probabilities : Input)>{reduction};
+    }
+
+private:
+    static auto loss_and_gradient(const auto& y, const auto& t, const auto& gradient) {
+        const auto loss = [&](const auto& log_y) {
+            return assign(score::loss, -row_sum(detail::weighted(t, log_y)));
+        };
+        if constexpr (Input == scores::logits) {
+            const detail::softmax_of row{y};
+            return expr::program(row.find_log_sum(), loss(row.log_probability()),
+                                 gradient(score::weight * exp(row.log_probability()) - t));
+        } else if constexpr (Input == scores::log_probabilities) {
+            return expr::program(loss(y), gradient(-t));
+        } else {
+            const auto floored = max(y, detail::least_probability);
+            return expr::program(loss(log(floored)), gradient(-t / floored));
+        }
+    }
+};
+
+} // namespace nnet

@@ -1,0 +1,31 @@
+// The Huber loss.
+#pragma once
+
+#include <cmath>
+
+#include "nnet/core/error.hpp"
+#include "nnet/expr/functions.hpp"
+#include "nnet/loss/loss.hpp"
+
+namespace nnet {
+
+/// (y - t)^2 / 2 while |y - t| is below `delta`, and a straight line beyond, as in PyTorch.
+struct huber {
+    float delta = 1;
+    nnet::reduction reduction = reduction::mean;
+
+    constexpr auto operator()(const auto& y, const auto& t) const {
+        return slope(y, t) * (y - t - 0.5 * slope(y, t));
+    }
+
+    [[nodiscard]] constexpr auto slope(const auto& y, const auto& t) const {
+        return clamp(y - t, -delta, delta);
+    }
+
+    void check() const {
+        if (!std::isfinite(delta) || delta <= 0)
+            detail::fail("huber: expected a finite delta above 0, found ", delta);
+    }
+};
+
+} // namespace nnet

@@ -1,0 +1,81 @@
+// What a loss reports.
+#pragma once
+
+#include <cstddef>
+#include <ostream>
+#include <vector>
+
+namespace nnet {
+
+/// Sums over rows, each row counted with its weight. With no weight seen, the averages are 0.
+class loss_statistics {
+public:
+    struct sums {
+        double weight = 0;
+        double loss = 0;
+        double entropy = 0;
+        double correct = 0;
+    };
+
+    loss_statistics() = default;
+
+    /// `classifies` says whether target entropy and accuracy have a meaning for this loss.
+    loss_statistics(const sums& totals, bool classifies) : sums_{totals}, classifies_{classifies} {}
+
+    [[nodiscard]] const sums& totals() const { return sums_; }
+    [[nodiscard]] double weight() const { return sums_.weight; }
+    [[nodiscard]] double average_loss() const { return ratio(sums_.loss, sums_.weight); }
+
+    /// The lowest average loss that these targets allow.
+    [[nodiscard]] double target_entropy() const { return ratio(sums_.entropy, sums_.weight); }
+
+    /// From 0 to 1.
+    [[nodiscard]] double accuracy() const { return ratio(sums_.correct, sums_.weight); }
+
+    /// The average loss of each stretch that has been ended.
+    [[nodiscard]] const std::vector<double>& stretches() const { return stretches_; }
+
+    /// Records the average loss since the last stretch ended, if any weight was seen.
+    void end_stretch() {
+        if (sums_.weight == ended_.weight) return;
+        stretches_.push_back(ratio(sums_.loss - ended_.loss, sums_.weight - ended_.weight));
+        ended_ = sums_;
+    }
+
+    /// Adds the sums, and appends the stretches.
+    loss_statistics& operator+=(const loss_statistics& other) {
+        add(sums_, other.sums_);
+        add(ended_, other.ended_);
+        classifies_ = classifies_ || other.classifies_;
+        for (std::size_t i = 0, count = other.stretches_.size(); i < count; ++i)
+            stretches_.push_back(other.stretches_[i]);
+        return *this;
+    }
+
+    friend loss_statistics operator+(loss_statistics a, const loss_statistics& b) { return a += b; }
+
+    friend std::ostream& operator<<(std::ostream& out, const loss_statistics& s) {
+        out << "loss " << s.average_loss();
+        if (s.target_entropy() != 0) out << ", target entropy " << s.target_entropy();
+        if (s.classifies_) out << ", accuracy " << 100 * s.accuracy() << " %";
+        out << ", weight " << s.weight();
+        for (std::size_t i = 0; i < s.stretches_.size(); ++i)
+            out << (i == 0 ? ", stretches " : " ") << s.stretches_[i];
+        return out;
+    }
+
+private:
+    static double ratio(double sum, double weight) { return weight == 0 ? 0 : sum / weight; }
+
+    static void add(sums& to, const sums& more) {
+        to = {to.weight + more.weight, to.loss + more.loss, to.entropy + more.entropy,
+              to.correct + more.correct};
+    }
+
+    sums sums_;
+    sums ended_;
+    bool classifies_ = false;
+    std::vector<double> stretches_;
+};
+
+} // namespace nnet

@@ -1,0 +1,127 @@
+// Looking inside a model: a summary, statistics layer by layer, and a check for non-finite values.
+#pragma once
+
+#include <cstddef>
+#include <iomanip>
+#include <ostream>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "nnet/core/error.hpp"
+#include "nnet/core/value_statistics.hpp"
+#include "nnet/network/layout.hpp"
+#include "nnet/network/model.hpp"
+#include "nnet/network/tensor_set.hpp"
+#include "nnet/network/workspace.hpp"
+
+namespace nnet {
+
+struct layer_statistics {
+    std::size_t layer = 0;
+    std::string_view layer_name;
+    std::string_view what; ///< A tensor's name, "output" or "output gradient".
+    value_statistics values;
+};
+
+/// Prints as one line for each entry.
+struct statistics_report {
+    std::vector<layer_statistics> entries;
+
+    friend std::ostream& operator<<(std::ostream& out, const statistics_report& report) {
+        for (const layer_statistics& entry : report.entries)
+            out << "layer " << entry.layer << " (" << entry.layer_name << ") " << entry.what << ": "
+                << entry.values << '\n';
+        return out;
+    }
+};
+
+/// Of each tensor of a model's parameters, or of a gradient.
+template <class Backend>
+statistics_report statistics(const tensor_set<Backend>& tensors) {
+    const detail::layout& network = *detail::inside(tensors).layout;
+    statistics_report report;
+    for (const detail::tensor_slot& slot : network.slots)
+        report.entries.push_back({slot.layer, network.layers[slot.layer].name, slot.declared.name,
+                                  describe(tensors.get(slot.layer, slot.declared.name))});
+    return report;
+}
+
+/// Of each layer's latest output and, once backward has run on a tape, of its derivative. The
+/// workspace or tape must have been made with `keep::every_layer`.
+template <class Workspace>
+    requires requires(const Workspace& work) { work.output(0); }
+statistics_report statistics(const Workspace& work) {
+    const auto& state = detail::inside(work);
+    statistics_report report;
+    for (std::size_t layer = 0; const layer_info& info : state.memory.layout->layers) {
+        report.entries.push_back({layer, info.name, "output", describe(state.output(layer))});
+        if (state.went_backward)
+            report.entries.push_back(
+                {layer, info.name, "output gradient", describe(state.output_gradient(layer))});
+        ++layer;
+    }
+    return report;
+}
+
+/// Throws `non_finite_error`, naming the first tensor that holds an infinity or a NaN.
+template <class Backend>
+void check_finite(const tensor_set<Backend>& tensors) {
+    for (const layer_statistics& entry : statistics(tensors).entries)
+        if (entry.values.non_finite > 0)
+            detail::fail<non_finite_error>(detail::inside(tensors).layout->title(entry.layer), ": ",
+                                           entry.values.non_finite, " of the ", entry.values.count,
+                                           " values of ", entry.what, " are not finite");
+}
+
+template <class Network, class Backend, fusion Fusion>
+void check_finite(const model<Network, Backend, Fusion>& subject) {
+    check_finite(subject.parameters());
+}
+
+namespace detail {
+
+template <class Layer>
+std::string settings_text(const Layer& layer) {
+    std::string list;
+    for (const auto& entry : settings_of<Layer>())
+        list += text("  ", entry.name, ' ', layer.*entry.value);
+    return list;
+}
+
+inline std::string options_text(const training_options& options) {
+    std::string list;
+    if (options.rate_factor != 1) list += text("  rate_factor ", options.rate_factor);
+    if (options.bias_rate_factor != 1)
+        list += text("  bias_rate_factor ", options.bias_rate_factor);
+    if (options.max_norm != 0) list += text("  max_norm ", options.max_norm);
+    return options.frozen ? list + "  frozen" : list;
+}
+
+inline std::string summary_line(const auto& index, std::string_view name, const auto& input,
+                                const auto& output, const auto& parameters) {
+    return text(std::setw(5), index, "  ", std::left, std::setw(14), name, std::right, std::setw(8),
+                input, std::setw(8), output, std::setw(12), parameters);
+}
+
+} // namespace detail
+
+/// A table of the layers with their widths, parameter counts, settings and training options.
+template <class Network, class Backend, fusion Fusion>
+std::string summary(const model<Network, Backend, Fusion>& subject) {
+    std::vector<std::string> settings;
+    detail::for_each_index<model<Network, Backend, Fusion>::layer_count()>([&](auto index) {
+        settings.push_back(detail::settings_text(subject.template layer<index>()));
+    });
+    std::string table = detail::summary_line("layer", "", "input", "output", "parameters") + '\n';
+    for (std::size_t layer = 0; const layer_info& info : subject.layers()) {
+        table += detail::summary_line(layer, info.name, info.widths.input, info.widths.output,
+                                      info.parameter_count());
+        table += settings[layer] + detail::options_text(subject.training(layer)) + '\n';
+        ++layer;
+    }
+    return detail::text(table, subject.parameter_count(), " parameters on ",
+                        subject.backend().description(), '\n');
+}
+
+} // namespace nnet

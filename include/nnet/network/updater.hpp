@@ -1,0 +1,149 @@
+// Applies an optimiser to a model, and keeps the optimiser's state.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "nnet/backend/backend.hpp"
+#include "nnet/core/error.hpp"
+#include "nnet/expr/functions.hpp"
+#include "nnet/expr/program.hpp"
+#include "nnet/layer/traits.hpp"
+#include "nnet/network/layout.hpp"
+#include "nnet/network/tensor_set.hpp"
+#include "nnet/optim/optimiser.hpp"
+
+namespace nnet {
+namespace detail {
+
+/// What an optimiser remembers between steps.
+template <class Backend>
+struct optimiser_memory {
+    shared_layout layout;
+    std::vector<tensor_storage<Backend>> state = {};
+    std::vector<std::size_t> steps = std::vector<std::size_t>(layout->layers.size());
+
+    /// Allocates only when the optimiser's options have come to need more state.
+    void prepare(const auto& optimiser, const Backend& backend) {
+        check_settings(optimiser);
+        const std::size_t count = optimiser.state_count();
+        if (count > 2) fail("an optimiser can keep 2 tensors of state, but this one wants ", count);
+        if (count < state.size())
+            state.erase(state.begin() + static_cast<std::ptrdiff_t>(count), state.end());
+        while (state.size() < count) state.emplace_back(layout, backend);
+    }
+};
+
+/// One step of an optimiser. It is also the sink that applies gradients as backward makes them.
+template <class Backend, class Optimiser>
+struct update_sink {
+    using scalar = typename Backend::scalar;
+
+    const Optimiser* optimiser;
+    optimiser_memory<Backend>* memory;
+    tensor_storage<Backend>* parameters;
+    std::span<const training_options> options;
+    Backend* backend;
+    double summed_rows;
+    matrix_view<scalar> scratch = {}; ///< Room for the gradients of any layer but a product.
+
+    [[nodiscard]] bool trains(std::size_t layer) const { return !options[layer].frozen; }
+
+    void take(const tensor_slot& slot, const auto& compute) const {
+        optimiser->update(begin(slot), compute);
+        limit_norm(slot);
+    }
+
+    void take_layer(std::size_t layer, const auto& add) const {
+        const tensor_views<scalar> gradients{scratch.data(), memory->layout->slots_of(layer)};
+        kernels_of(*backend).map(scratch.shape(), assign(scratch, expr::zero));
+        add(gradients);
+        for (std::size_t i = 0; i < gradients.slots.size(); ++i)
+            apply(gradients.slots[i], gradients[i]);
+    }
+
+    void apply(const tensor_storage<Backend>& gradient) const {
+        for (const tensor_slot& slot : memory->layout->slots)
+            if (trains(slot.layer)) apply(slot, gradient.view(slot));
+    }
+
+private:
+    void apply(const tensor_slot& slot, matrix_view<const scalar> gradient) const {
+        take(slot, [&](const auto& update) {
+            kernels_of(*backend).map(gradient.shape(),
+                                     expr::program(assign(expr::result, gradient), update));
+        });
+    }
+
+    [[nodiscard]] tensor_update<scalar> begin(const tensor_slot& slot) const {
+        std::size_t& step = memory->steps[slot.layer];
+        if (slot.offset == memory->layout->slots_of(slot.layer)[0].offset) ++step;
+        const training_options& own = options[slot.layer];
+        const parameter_role role = slot.declared.role;
+        tensor_update<scalar> tensor{parameters->view(slot),
+                                     {},
+                                     role,
+                                     role == parameter_role::bias ? own.bias_rate_factor
+                                                                  : own.rate_factor,
+                                     summed_rows,
+                                     step};
+        for (std::size_t i = 0; i < memory->state.size(); ++i)
+            tensor.state[i] = memory->state[i].view(slot);
+        return tensor;
+    }
+
+    void limit_norm(const tensor_slot& slot) const {
+        float limit = options[slot.layer].max_norm;
+        if constexpr (requires { optimiser->max_norm; })
+            if (limit == 0) limit = optimiser->max_norm;
+        if (limit == 0 || slot.declared.role != parameter_role::weight) return;
+        const auto w = parameters->view(slot);
+        constexpr auto factor = expr::row_variable<0>;
+        kernels_of(*backend).map(
+            w.shape(), expr::program(assign(factor, limit / max(sqrt(row_sum(w * w)), limit)),
+                                     assign(w, w * factor)));
+    }
+};
+
+} // namespace detail
+
+/// For training by hand, with `model::backward`. The model must outlive it.
+template <class Model, class Optimiser>
+class updater {
+    using backend_type = typename Model::backend_type;
+
+public:
+    updater(Model& model, Optimiser optimiser)
+        : model_{&model}, optimiser_{std::move(optimiser)}, backend_{model.backend()},
+          memory_{detail::inside(model.parameters()).layout} {
+        memory_.prepare(optimiser_, backend_);
+    }
+
+    /// Its options may be changed between steps.
+    [[nodiscard]] Optimiser& optimiser() { return optimiser_; }
+    [[nodiscard]] const Optimiser& optimiser() const { return optimiser_; }
+
+    /// One step. If the gradient is that of a loss summed over rows, give their number: penalties
+    /// count once for each.
+    void apply(const tensor_set<backend_type>& gradient, std::size_t summed_rows = 1) {
+        auto& parameters = detail::inside(model_->parameters());
+        detail::check_same_layout(parameters.layout, memory_.layout, "updater");
+        detail::check_same_layout(parameters.layout, detail::inside(gradient).layout, "gradient");
+        memory_.prepare(optimiser_, backend_);
+        const detail::update_sink<backend_type, Optimiser> sink{
+            &optimiser_, &memory_,
+            &parameters, detail::inside(*model_).options,
+            &backend_,   static_cast<double>(summed_rows)};
+        sink.apply(detail::inside(gradient));
+    }
+
+private:
+    Model* model_;
+    Optimiser optimiser_;
+    backend_type backend_;
+    detail::optimiser_memory<backend_type> memory_;
+};
+
+} // namespace nnet
