@@ -19,6 +19,7 @@ if cuda_host_has_thrust
     '-isystem' + cuda_host_cccl,
     '-DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP',
     '-DCCCL_DISABLE_FP16_SUPPORT', # or it includes the real runtime's headers
+    '-fno-sanitize=null', # its element references bind null pointers to empty tags
   ]
   cuda_host_test_sources += 'thrust_test.cpp'
 endif

@@ -161,6 +161,7 @@ cuda_host::device_access::device_access() {
     expose(no_devices);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): if mprotect fails, no test can go on
 cuda_host::device_access::~device_access() {
     --the<address_space>().host_accesses;
     expose(no_devices);

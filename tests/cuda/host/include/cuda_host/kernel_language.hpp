@@ -24,7 +24,8 @@ struct uint3 {
 
 struct dim3 {
     unsigned x, y, z;
-    constexpr dim3(unsigned nx = 1, unsigned ny = 1, unsigned nz = 1) : x{nx}, y{ny}, z{nz} {}
+    constexpr dim3(unsigned nx = 1, unsigned ny = 1, unsigned nz = 1) noexcept
+        : x{nx}, y{ny}, z{nz} {}
 };
 
 // The alignments are the device's, so UBSan reports a vector access that would fault there.

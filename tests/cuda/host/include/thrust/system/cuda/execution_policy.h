@@ -28,7 +28,8 @@ private:
 };
 
 struct policy_factory {
-    static stream_policy on(cudaStream_t stream) { return stream_policy{stream}; }
+    // NOLINTNEXTLINE(readability-convert-member-functions-to-static): callers write `par.on`
+    stream_policy on(cudaStream_t stream) const { return stream_policy{stream}; }
 };
 
 } // namespace cuda_host::detail
