@@ -29,7 +29,7 @@ std::function<void()> bind_arguments(void* function, void** arguments) {
                            std::is_trivially_destructible_v<Parameters>)),
                   "kernel parameters reach the device as bytes, so they must be trivial to copy");
     constexpr std::size_t bytes = [] {
-        std::size_t end = 0;
+        std::size_t end = 0; // NOLINT(misc-const-correctness): an empty pack leaves it unchanged
         ((end = (end + alignof(Parameters) - 1) / alignof(Parameters) * alignof(Parameters) +
                 sizeof(Parameters)),
          ...);

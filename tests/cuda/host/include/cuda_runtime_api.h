@@ -5,7 +5,7 @@
 
 #include <cstddef>
 
-#define CUDART_VERSION 13000
+#define CUDART_VERSION 13000 // NOLINT(modernize-macro-to-enum): Thrust tests it with #if
 
 enum cudaError {
     cudaSuccess = 0,

@@ -81,7 +81,7 @@ template <class T>
 struct handles {
     std::map<const T*, std::shared_ptr<T>> live;
 
-    T* add(std::shared_ptr<T> object) { return (live[object.get()] = object).get(); }
+    T* add(const std::shared_ptr<T>& object) { return (live[object.get()] = object).get(); }
 
     T& at(const T* handle) {
         const auto found = live.find(handle);

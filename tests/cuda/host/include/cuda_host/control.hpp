@@ -71,7 +71,7 @@ std::string last_diagnostic();
 class device_access {
 public:
     device_access();
-    device_access(const device_access&) : device_access{} {}
+    device_access(const device_access& /*other*/) : device_access{} {}
     device_access& operator=(const device_access&) = delete;
     ~device_access();
 };

@@ -45,7 +45,7 @@ inline constexpr cuda_host::detail::policy_factory par;
 namespace system::cpp::detail {
 
 template <class Iterator, class Size, class Function>
-Iterator for_each_n(tag& /*system*/, Iterator first, Size count, Function function) {
+Iterator for_each_n(tag& /*system*/, Iterator first, Size count, const Function& function) {
     return thrust::for_each_n(cuda_host::detail::stream_policy{nullptr}, first, count, function);
 }
 
