@@ -67,11 +67,11 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
             member->frontier.clear();
         }
         open->ended = true;
-        auto recorded = std::move(open->graph);
+        const auto recorded = std::move(open->graph);
         admit(function); // only now, so that an injected failure still closes the capture
         open->require_valid();
         require(complete, cudaErrorStreamCaptureUnjoined, "a forked stream was not joined back");
-        *graph = the<handles<CUgraph_st>>().add(std::move(recorded));
+        *graph = the<handles<CUgraph_st>>().add(recorded);
         ++the<counters>().graph_captures;
     });
 }
