@@ -33,7 +33,7 @@ void copy_elements(matrix_view<To> to, matrix_view<From> from) {
 
 /// Converts to a `matrix_view` wherever one is asked for.
 template <class T = float>
-class matrix : public expr::operand {
+class matrix : public expr::operand<matrix<T>> {
 public:
     using value_type = T;
 

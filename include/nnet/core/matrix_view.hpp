@@ -15,13 +15,15 @@ namespace nnet {
 
 namespace expr {
 /// The base of everything that can stand in an expression. It leads argument-dependent lookup to
-/// the operators and functions in `nnet::expr`.
-struct operand {};
+/// the operators and functions in `nnet::expr`. As each type has a base of its own,
+/// nesting adds no padding.
+template <class Self>
+struct operand {}; // NOLINT(bugprone-crtp-constructor-accessibility): trees are aggregates
 } // namespace expr
 
 /// One example to a row. The memory needs only the alignment of `T`.
 template <class T>
-class matrix_view : public expr::operand {
+class matrix_view : public expr::operand<matrix_view<T>> {
 public:
     using value_type = std::remove_const_t<T>;
 

@@ -1,10 +1,11 @@
 // Counter-based random numbers: each is a hash of its place, so no order of work can change one.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <span>
-#include <utility>
+#include <numeric>
+#include <vector>
 
 #include "nnet/core/attributes.hpp"
 
@@ -54,10 +55,13 @@ NNET_KERNEL_INLINE Word random_bits(random_key row, Word column, MakeWord word) 
     return mixed >> word(8U);
 }
 
-/// Unlike `std::shuffle`, gives the same order with every standard library.
-inline void shuffle(std::span<std::size_t> items, random_key key) {
-    for (std::size_t count = items.size(); count > 1; --count)
-        std::swap(items[count - 1], items[key[count].bits % count]);
+/// The numbers below `count`, sorted by their random keys, which all differ. Unlike
+/// `std::shuffle`, this is the same order with every standard library and on a GPU.
+inline std::vector<std::size_t> random_order(std::size_t count, random_key key) {
+    std::vector<std::size_t> order(count);
+    std::iota(order.begin(), order.end(), std::size_t{0});
+    std::ranges::sort(order, {}, [key](std::size_t item) { return key[item].bits; });
+    return order;
 }
 
 } // namespace detail

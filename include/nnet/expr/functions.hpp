@@ -17,7 +17,7 @@ namespace nnet {
 
 /// A tree, a matrix or a view.
 template <class T>
-concept expression = std::derived_from<T, expr::operand>;
+concept expression = std::derived_from<T, expr::operand<T>>;
 
 namespace detail {
 

@@ -16,7 +16,7 @@
 
 namespace nnet::detail {
 
-struct constant : expr::operand {
+struct constant : expr::operand<constant> {
     static constexpr unsigned features = feature::none;
     double value = 0;
 
@@ -28,7 +28,7 @@ struct constant : expr::operand {
 
 /// A constant that the type knows, so that derivatives can drop it.
 template <int Value>
-struct literal : expr::operand {
+struct literal : expr::operand<literal<Value>> {
     static constexpr unsigned features = feature::none;
 
     template <class Lanes>
@@ -38,7 +38,7 @@ struct literal : expr::operand {
 };
 
 template <std::size_t Index>
-struct variable : expr::operand {
+struct variable : expr::operand<variable<Index>> {
     static_assert(Index < variable_count, "nnet: variables are numbered from 0 to 3");
     static constexpr unsigned features = feature::by_column | feature::variable;
 
@@ -49,7 +49,7 @@ struct variable : expr::operand {
 };
 
 template <std::size_t Index>
-struct row_variable : expr::operand {
+struct row_variable : expr::operand<row_variable<Index>> {
     static_assert(Index < row_variable_count, "nnet: row variables are numbered from 0 to 7");
     static constexpr unsigned features = feature::none;
 
@@ -59,7 +59,7 @@ struct row_variable : expr::operand {
     }
 };
 
-struct column_index : expr::operand {
+struct column_index : expr::operand<column_index> {
     static constexpr unsigned features = feature::by_column;
 
     template <class Lanes>
@@ -69,7 +69,7 @@ struct column_index : expr::operand {
 };
 
 template <class T>
-struct elements : expr::operand {
+struct elements : expr::operand<elements<T>> {
     static constexpr unsigned features = feature::by_column;
     matrix_view<const T> view;
 
@@ -83,7 +83,7 @@ struct elements : expr::operand {
 
 /// One row that stands for every row.
 template <class T>
-struct column_values : expr::operand {
+struct column_values : expr::operand<column_values<T>> {
     static constexpr unsigned features = feature::by_column;
     matrix_view<const T> view;
 
@@ -97,7 +97,7 @@ struct column_values : expr::operand {
 
 /// One column that stands for every column. With a mutable `T` it can be assigned to.
 template <class T>
-struct row_values : expr::operand {
+struct row_values : expr::operand<row_values<T>> {
     static constexpr unsigned features = feature::none;
     matrix_view<T> view;
 
@@ -111,7 +111,7 @@ struct row_values : expr::operand {
 
 /// Row weights that may be absent, and are then 1.
 template <class T>
-struct row_weights : expr::operand {
+struct row_weights : expr::operand<row_weights<T>> {
     static constexpr unsigned features = feature::none;
     const T* data = nullptr;
 
@@ -132,7 +132,7 @@ NNET_KERNEL_INLINE auto spike(const Lanes& lanes, Id id, Value value) {
 inline constexpr std::size_t max_classes = std::size_t{1} << 24U;
 
 template <class Label>
-struct one_hot : expr::operand {
+struct one_hot : expr::operand<one_hot<Label>> {
     static constexpr unsigned features = feature::by_column;
     row_values<const Label> labels;
 
@@ -143,7 +143,7 @@ struct one_hot : expr::operand {
 };
 
 template <class T>
-struct sparse_elements : expr::operand {
+struct sparse_elements : expr::operand<sparse_elements<T>> {
     static constexpr unsigned features = feature::by_column;
     const std::size_t* offsets = nullptr;
     const sparse_entry<T>* entries = nullptr;
@@ -159,7 +159,7 @@ struct sparse_elements : expr::operand {
 
 /// Uniform in [0, 1), and the same whenever it is evaluated at the same place, so backward needs
 /// no stored mask. `first_row` places a tile of rows in its batch.
-struct noise : expr::operand {
+struct noise : expr::operand<noise> {
     static constexpr unsigned features = feature::by_column;
     random_key key;
     std::size_t first_row = 0;

@@ -45,7 +45,7 @@ struct cursor {
 };
 
 template <class Op, class... Args>
-struct node : expr::operand {
+struct node : expr::operand<node<Op, Args...>> {
     static constexpr unsigned features = (Args::features | ...);
     pack<Args...> parts;
 
@@ -67,7 +67,7 @@ private:
 
 /// Folds a row with `Op`. `reduce_row` leaves the result in the kernel's own copy of the tree.
 template <class Op, class Arg>
-struct row_reduction : expr::operand {
+struct row_reduction : expr::operand<row_reduction<Op, Arg>> {
     using operation = Op;
     static constexpr unsigned features = (Arg::features & ~feature::by_column) | feature::whole_row;
     pack<Arg> parts;

@@ -7,7 +7,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <numeric>
 #include <ostream>
 #include <string>
 #include <vector>
@@ -75,9 +74,7 @@ sparse_matrix<double> in_doubles(sparse_view<T> sparse) {
 /// Moves some of `values` in turn, and compares the change in `objective()` with `derived`.
 void probe(gradient_check& check, const gradient_check_options& options, const std::string& name,
            matrix_view<double> values, matrix_view<const double> derived, const auto& objective) {
-    std::vector<std::size_t> order(values.size());
-    std::iota(order.begin(), order.end(), std::size_t{0});
-    shuffle(order, key_for({}, random_use::checks)[check.tried]);
+    auto order = random_order(values.size(), key_for({}, random_use::checks)[check.tried]);
     order.resize(std::min(order.size(), options.samples));
     for (const std::size_t element : order) {
         const std::size_t row = element / values.columns();

@@ -195,7 +195,7 @@ private:
         std::vector<std::size_t> order(rows);
         std::iota(order.begin(), order.end(), std::size_t{0});
         const auto key = detail::key_for(model_->seed(), detail::random_use::order)[epochs_++];
-        if (options_.shuffle) detail::shuffle(order, key);
+        if (options_.shuffle) order = detail::random_order(rows, key);
         return order;
     }
 
