@@ -1,0 +1,163 @@
+// Turns a model into tensors and metadata, and checks those against a network on the way back.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "nnet/core/error.hpp"
+#include "nnet/core/pack.hpp"
+#include "nnet/io/architecture.hpp"
+#include "nnet/io/parameter_tensors.hpp"
+#include "nnet/io/seal.hpp"
+#include "nnet/io/tensor_file.hpp"
+#include "nnet/layer/traits.hpp"
+#include "nnet/network/flatten.hpp"
+#include "nnet/network/inspect.hpp"
+#include "nnet/network/layout.hpp"
+#include "nnet/network/model.hpp"
+#include "nnet/network/width_rules.hpp"
+
+namespace nnet::detail {
+
+inline constexpr const char* architecture_key = "nnet.architecture";
+
+/// Names and widths alone.
+inline architecture architecture_of(const layout& network) {
+    architecture described{network.width(0), {}};
+    for (const layer_info& layer : network.layers)
+        described.layers.push_back({std::string{layer.name}, layer.widths.output});
+    return described;
+}
+
+/// The architecture of a file, once its version and checksum have passed.
+inline architecture architecture_in(const tensor_file& file) {
+    check_seal(file);
+    return parse_architecture(metadata_value(file, architecture_key));
+}
+
+/// Throws unless the file holds this network. After it, the network is no larger than the file.
+inline void check_fit(const tensor_file& file, const architecture& found, const layout& network) {
+    check_same_layers(architecture_of(network), found);
+    check_tensors(file, network);
+    layer_widths widths{0, found.input};
+    for (std::size_t layer = 0; layer < found.layers.size(); ++layer) {
+        widths = {widths.output, found.layers[layer].output};
+        if (const layer_widths wanted = network.layers[layer].widths; wanted != widths)
+            fail<file_error>(network.title(layer), ": the network expects ", wanted.input,
+                             " inputs and ", wanted.output, " outputs, the file has ", widths.input,
+                             " and ", widths.output);
+        check_options(network.title(layer), found.layers[layer].training);
+    }
+}
+
+/// The values that a file gives to a network's `dynamic` widths.
+inline widths dynamic_widths_in(const architecture& found, std::span<const width_rule> rules,
+                                std::span<const std::string_view> names) {
+    architecture wanted{rules[0].expects, {}};
+    infer_widths(
+        rules, [] { return dynamic; },
+        [&](layer_widths both) {
+            wanted.layers.push_back({std::string{names[wanted.layers.size()]}, both.output});
+        });
+    check_same_layers(wanted, found);
+
+    widths given;
+    if (wanted.input == dynamic) given.values.push_back(found.input);
+    for (std::size_t layer = 0; const width_rule& rule : rules) {
+        if (!rule.is_layer) continue;
+        if (rule.gives == dynamic) given.values.push_back(found.layers[layer].output);
+        ++layer;
+    }
+    return given;
+}
+
+template <class... Layers>
+constexpr std::array<std::string_view, sizeof...(Layers)> names_of(layer_list<Layers...> /*list*/) {
+    return {name_of<Layers>()...};
+}
+
+template <class Layer>
+[[gnu::noinline]] void record_settings(const Layer& layer, setting_values& values) {
+    for (const auto& entry : settings_of<Layer>())
+        values[std::string{entry.name}] = layer.*entry.value;
+}
+
+inline float take_setting(setting_values& values, std::string_view name) {
+    const auto found = values.extract(std::string{name});
+    if (found.empty()) fail<file_error>("the file has no setting \"", name, '"');
+    return found.mapped();
+}
+
+template <class Layer>
+[[gnu::noinline]] void restore_settings(Layer& layer, const architecture& found,
+                                        const layout& network, std::size_t index) {
+    blaming(network.title(index), [&] {
+        setting_values unused = found.layers[index].settings;
+        for (const auto& entry : settings_of<Layer>())
+            layer.*entry.value = take_setting(unused, entry.name);
+        if (!unused.empty())
+            fail<file_error>("the layer has no setting \"", printable(unused.begin()->first), '"');
+        check_settings(layer);
+    });
+}
+
+/// Throws `non_finite_error` rather than make a file that would replace a good one.
+template <class Model>
+tensor_file to_tensor_file(const Model& model) {
+    check_finite(model);
+    const layout& network = *inside(model.parameters()).layout;
+    architecture described = architecture_of(network);
+    described.seed = model.seed();
+    for (std::size_t layer = 0; layer < Model::layer_count(); ++layer)
+        described.layers[layer].training = model.training(layer);
+    for_each_index<Model::layer_count()>([&](auto index) {
+        record_settings(at<index>(inside(model).layers), described.layers[index].settings);
+    });
+    tensor_file file{{{architecture_key, architecture_json(described)}}, {}};
+    add_tensors<typename Model::scalar>(file, network, model.parameters().flat());
+    seal(file);
+    return file;
+}
+
+/// Every check comes before the first change. The parameters stay where they are, so views of
+/// them stay valid.
+template <class Model>
+void restore(Model& model, const tensor_file& file, const architecture& found) {
+    const layout& network = *inside(model.parameters()).layout;
+    check_fit(file, found, network);
+    auto configuration = inside(model);
+    configuration.origin = found.seed;
+    for (std::size_t layer = 0; layer < Model::layer_count(); ++layer)
+        configuration.options[layer] = found.layers[layer].training;
+    for_each_index<Model::layer_count()>([&](auto index) {
+        restore_settings(at<index>(configuration.layers), found, network, index);
+    });
+    model.parameters().set_flat(flat_parameters<typename Model::scalar>(file, network));
+    inside(model) = std::move(configuration);
+}
+
+template <class Model>
+void restore(Model& model, const tensor_file& file) {
+    restore(model, file, architecture_in(file));
+}
+
+template <class Model>
+Model from_tensor_file(const tensor_file& file, const typename Model::backend_type& backend) {
+    using network = typename Model::network_type;
+    using traits = network_traits<network>;
+    const architecture found = architecture_in(file);
+    const widths given =
+        dynamic_widths_in(found, traits::rules, names_of(typename traits::layers{}));
+    check_fit(file, found, *make_layout<network>(given)); // before the widths allocate anything
+    Model model{found.seed, given, backend};
+    restore(model, file, found);
+    return model;
+}
+
+} // namespace nnet::detail

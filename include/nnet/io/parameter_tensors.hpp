@@ -1,0 +1,86 @@
+// Moves a flat vector of parameters to and from tensors named and shaped as in PyTorch.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <set>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "nnet/core/error.hpp"
+#include "nnet/io/reading.hpp"
+#include "nnet/io/stored_tensor.hpp"
+#include "nnet/io/tensor_file.hpp"
+#include "nnet/layer/layer.hpp"
+#include "nnet/network/layout.hpp"
+
+namespace nnet::detail {
+
+inline std::string tensor_name(const tensor_slot& slot) {
+    return text(slot.layer, '.', slot.declared.name);
+}
+
+inline std::vector<std::size_t> stored_shape(const parameter& declared) {
+    const auto [rows, columns] = declared.shape;
+    if (declared.role != parameter_role::weight && rows == 1) return {columns};
+    return {rows, columns};
+}
+
+/// Doubles are stored as floats if that changes none of them. So equal values make the same file
+/// on every backend, and nothing is ever rounded.
+template <class T>
+void add_tensors(tensor_file& file, const layout& network, std::span<const T> flat) {
+    const bool floats =
+        std::ranges::all_of(flat, [](T value) { return static_cast<float>(value) == value; });
+    for (const tensor_slot& slot : network.slots) {
+        const auto values = flat.first(slot.declared.shape.size());
+        flat = flat.subspan(values.size());
+        stored_tensor tensor = floats ? encode_tensor<float>(values, stored_shape(slot.declared))
+                                      : encode_tensor<double>(values, stored_shape(slot.declared));
+        if (!file.tensors.emplace(tensor_name(slot), std::move(tensor)).second)
+            fail(network.title(slot.layer), " has two parameters named \"", slot.declared.name,
+                 '"');
+    }
+}
+
+/// Throws unless the file has the network's tensors, in their shapes, and no others.
+inline void check_tensors(const tensor_file& file, const layout& network) {
+    std::set<std::string> used;
+    for (const tensor_slot& slot : network.slots) {
+        const auto found = file.tensors.find(tensor_name(slot));
+        if (found == file.tensors.end())
+            fail<file_error>(network.title(slot.layer), ": the file has no tensor \"",
+                             tensor_name(slot), '"');
+        if (const auto shape = stored_shape(slot.declared); shape != found->second.shape)
+            fail<file_error>(network.title(slot.layer), ": the network expects ", shape_text(shape),
+                             slot.declared.name == "weight"
+                                 ? " weights"
+                                 : text(" values for ", slot.declared.name),
+                             ", the file has ", shape_text(found->second.shape));
+        used.insert(found->first);
+    }
+    for (const auto& [name, tensor] : file.tensors)
+        if (!used.contains(name))
+            fail<file_error>("the network has no use for the tensor \"", printable(name), '"');
+}
+
+/// The parameters in the order of `tensor_set::flat`, from a file that passed `check_tensors`.
+template <class T>
+std::vector<T> flat_parameters(const tensor_file& file, const layout& network) {
+    std::vector<T> flat;
+    flat.reserve(network.parameter_count);
+    for (const tensor_slot& slot : network.slots) {
+        blaming(text(network.title(slot.layer), ", ", slot.declared.name), [&] {
+            decode_tensor(file.tensors.at(tensor_name(slot)), flat);
+            if (!std::ranges::all_of(std::span{flat}.last(slot.declared.shape.size()),
+                                     [](T value) { return std::isfinite(value); }))
+                fail<file_error>("a value is not finite in this backend's precision");
+        });
+    }
+    return flat;
+}
+
+} // namespace nnet::detail

@@ -1,0 +1,99 @@
+// A tensor as a file holds it: an element type, a shape and little-endian bytes.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstring>
+#include <limits>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "nnet/core/error.hpp"
+#include "nnet/io/reading.hpp"
+
+namespace nnet::detail {
+
+static_assert(std::endian::native == std::endian::little,
+              "nnet: files can be read and written only on a little-endian processor");
+
+struct stored_tensor {
+    std::string type; ///< As safetensors names it: "F32", "F64", "I64".
+    std::vector<std::size_t> shape;
+    std::string bytes;
+};
+
+/// "512 x 440", for messages.
+inline std::string shape_text(std::span<const std::size_t> shape) {
+    std::string joined;
+    for (const std::size_t extent : shape) joined += text(joined.empty() ? "" : " x ", extent);
+    return shape.empty() ? "a scalar" : printable(joined);
+}
+
+inline std::size_t element_bytes(std::string_view type) {
+    constexpr auto sizes = std::to_array<std::pair<std::string_view, std::size_t>>({
+        {"BOOL", 1},
+        {"U8", 1},
+        {"I8", 1},
+        {"F8_E4M3", 1},
+        {"F8_E5M2", 1},
+        {"U16", 2},
+        {"I16", 2},
+        {"F16", 2},
+        {"BF16", 2},
+        {"U32", 4},
+        {"I32", 4},
+        {"F32", 4},
+        {"U64", 8},
+        {"I64", 8},
+        {"F64", 8},
+    });
+    for (const auto& [name, size] : sizes)
+        if (name == type) return size;
+    fail<file_error>("has the unknown element type \"", printable(type), '"');
+}
+
+/// The bytes that a tensor of this type and shape takes.
+inline std::size_t byte_count(const stored_tensor& tensor) {
+    std::size_t count = element_bytes(tensor.type);
+    for (const std::size_t extent : tensor.shape) {
+        if (extent != 0 && count > std::numeric_limits<std::size_t>::max() / extent)
+            fail<file_error>("a shape of ", shape_text(tensor.shape), " is too large");
+        count *= extent;
+    }
+    return count;
+}
+
+/// Stores `values` as `Stored`, which is float or double.
+template <class Stored, class T>
+stored_tensor encode_tensor(std::span<const T> values, std::vector<std::size_t> shape) {
+    std::string bytes(values.size() * sizeof(Stored), '\0');
+    for (char* next = bytes.data(); const T value : values) {
+        const auto stored = static_cast<Stored>(value);
+        std::memcpy(next, &stored, sizeof stored);
+        next += sizeof stored;
+    }
+    return {sizeof(Stored) == 4 ? "F32" : "F64", std::move(shape), std::move(bytes)};
+}
+
+/// Appends a tensor's values. Each is copied, so the bytes need no alignment.
+template <class T>
+void decode_tensor(const stored_tensor& tensor, std::vector<T>& values) {
+    const auto append = [&](auto stored) {
+        for (std::size_t at = 0; at < tensor.bytes.size(); at += sizeof stored) {
+            std::memcpy(&stored, &tensor.bytes[at], sizeof stored);
+            values.push_back(static_cast<T>(stored));
+        }
+    };
+    if (tensor.type == "F32")
+        append(float{});
+    else if (tensor.type == "F64")
+        append(double{});
+    else
+        fail<file_error>("expected F32 or F64 values, found ", tensor.type);
+}
+
+} // namespace nnet::detail
