@@ -4,6 +4,7 @@
 #include <array>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <type_traits>
 
 #include "nnet/core/error.hpp"
@@ -48,6 +49,12 @@ struct product_size {
 
 using tally_values = std::array<double, tally_count>;
 
+/// What a backend that works ahead of its caller reports after refusing a step.
+struct step_fault {
+    std::uint64_t skipped = 0; ///< That step and all that were sent after it.
+    bool bad_label = false;    ///< If not, the loss was not finite.
+};
+
 /// The primitives behind a backend's public face. They trust their arguments.
 template <class Backend>
 auto& kernels_of(Backend& backend) {
@@ -58,7 +65,8 @@ template <class Backend>
 using kernels_type = std::remove_reference_t<decltype(kernels_of(std::declval<Backend&>()))>;
 
 /// Layers reach hardware only through these. One object serves one thread at a time; a copy has
-/// the same settings and scratch memory of its own.
+/// the same settings and scratch memory of its own. `host_memory` lists the smaller calls that move
+/// batches and statistics.
 template <class Kernels, class T = typename Kernels::scalar>
 concept primitives = requires(Kernels kernels, shape size, matrix_view<T> view, factor<T> side,
                               sequence<> program, typename Kernels::totals totals) {
@@ -68,7 +76,9 @@ concept primitives = requires(Kernels kernels, shape size, matrix_view<T> view, 
     kernels.download(view, view);
     // Runs a program over a shape.
     kernels.map(size, program);
-    // The same, and adds each row's first row variables to the totals, in a fixed order.
+    // `map_each(programs)` does so for each independent `map(shape, program)` that
+    // `programs(map)` makes.
+    // Like `map`, and adds each row's first row variables to the totals, in a fixed order.
     kernels.tally(size, program, totals);
     { kernels.take(totals) } -> std::same_as<tally_values>;
     // These hand each `result` to an element-wise program, the epilogue.
@@ -76,7 +86,23 @@ concept primitives = requires(Kernels kernels, shape size, matrix_view<T> view, 
     kernels.sum_columns(size, expr::one, program);
     // After this, products up to that size allocate nothing.
     kernels.reserve(product_size{});
+    // Brackets one call from the user, for as long as its result lives.
+    kernels.enter();
 };
+
+/// Throws unless the backend's kernels can read all the views of a tree over that shape.
+template <class Backend, class Tree>
+void check_views([[maybe_unused]] Backend& backend, const Tree& tree, shape size) {
+    check_shapes(tree, size);
+    if constexpr (kernels_type<Backend>::is_device) {
+        for_each_leaf(tree, [&](const auto& leaf) {
+            if constexpr (requires { leaf.view; })
+                if (leaf.view.size() > 0 && !kernels_of(backend).in_device_memory(leaf.view.data()))
+                    fail("an expression on a device holds a view of ", leaf.view.shape(),
+                         " in host memory; copy it to a device_matrix first");
+        });
+    }
+}
 
 } // namespace detail
 
@@ -87,7 +113,7 @@ concept backend = std::copyable<Backend> && std::floating_point<typename Backend
 /// Runs a statement or a program on every element of a shape.
 template <backend Backend, detail::tree Program>
 void run(Backend& backend, shape size, const Program& program) {
-    detail::check_shapes(program, size);
+    detail::check_views(backend, program, size);
     detail::kernels_of(backend).map(size, program);
 }
 
@@ -115,7 +141,9 @@ void multiply(Backend& backend, const A& a, const B& b, const Epilogue& epilogue
     if (left.columns() != right.rows())
         detail::fail("multiply: cannot multiply ", shape{left.rows(), left.columns()}, " by ",
                      shape{right.rows(), right.columns()});
-    detail::check_shapes(epilogue, {left.rows(), right.columns()});
+    detail::check_views(backend, detail::as_tree(left.view), left.view.shape());
+    detail::check_views(backend, detail::as_tree(right.view), right.view.shape());
+    detail::check_views(backend, epilogue, {left.rows(), right.columns()});
     detail::kernels_of(backend).multiply(left, right, epilogue);
 }
 
@@ -125,8 +153,8 @@ void sum_columns(Backend& backend, shape size, const Value& value, const Epilogu
     static_assert(!detail::needs_whole_rows<detail::tree_of<Value>> &&
                       !detail::needs_whole_rows<Epilogue>,
                   "nnet: sum_columns takes element-wise trees only");
-    detail::check_shapes(detail::as_tree(value), size);
-    detail::check_shapes(epilogue, {1, size.columns});
+    detail::check_views(backend, detail::as_tree(value), size);
+    detail::check_views(backend, epilogue, {1, size.columns});
     detail::kernels_of(backend).sum_columns(size, detail::as_tree(value), epilogue);
 }
 

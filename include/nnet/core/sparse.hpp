@@ -23,22 +23,24 @@ template <class T = float>
 struct sparse_view {
     std::span<const std::size_t> offsets;
     std::span<const sparse_entry<T>> entries;
+    std::size_t first_entry = 0; ///< The offset of `entries[0]`, if earlier entries are left out.
 
     [[nodiscard]] std::size_t rows() const { return offsets.empty() ? 0 : offsets.size() - 1; }
 
     [[nodiscard]] std::span<const sparse_entry<T>> row(std::size_t index) const {
         const auto ends = slice_rows(index, 1).offsets;
-        if (ends[0] > ends[1] || ends[1] > entries.size())
+        if (ends[0] < first_entry || ends[0] > ends[1] || ends[1] - first_entry > entries.size())
             detail::fail("sparse_view: row ", index, " runs from entry ", ends[0], " to ", ends[1],
                          " of ", entries.size());
-        return entries.subspan(ends[0], ends[1] - ends[0]);
+        return entries.subspan(ends[0] - first_entry, ends[1] - ends[0]);
     }
 
     [[nodiscard]] sparse_view slice_rows(std::size_t first, std::size_t count) const {
         if (first > rows() || count > rows() - first)
             detail::fail("sparse_view: asked for ", count, " rows from ", first, " on, but it has ",
                          rows());
-        return {offsets.empty() ? offsets : offsets.subspan(first, count + 1), entries};
+        return {offsets.empty() ? offsets : offsets.subspan(first, count + 1), entries,
+                first_entry};
     }
 };
 

@@ -147,11 +147,13 @@ struct sparse_elements : expr::operand<sparse_elements<T>> {
     static constexpr unsigned features = feature::by_column;
     const std::size_t* offsets = nullptr;
     const sparse_entry<T>* entries = nullptr;
+    std::size_t first_entry = 0;
 
     template <class Lanes>
     NNET_KERNEL_INLINE auto operator()(const cursor<Lanes>& here) const {
         auto sum = Lanes::broadcast(0);
-        for (std::size_t i = offsets[here.row]; i < offsets[here.row + 1]; ++i)
+        for (std::size_t i = offsets[here.row] - first_entry;
+             i < offsets[here.row + 1] - first_entry; ++i)
             sum = Lanes::apply(op::add{}, sum, spike(here.lanes, entries[i].id, entries[i].value));
         return sum;
     }

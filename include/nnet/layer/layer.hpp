@@ -89,6 +89,13 @@ struct tensor_views {
         const shape size = slots[index].declared.shape;
         return {first + (slots[index].offset - slots[0].offset), size.rows, size.columns};
     }
+
+    /// All of them as one row, with the padding between them.
+    [[nodiscard]] matrix_view<T> whole() const {
+        if (slots.empty()) return {};
+        return {first, 1,
+                slots.back().offset + slots.back().declared.shape.size() - slots[0].offset};
+    }
 };
 
 } // namespace detail

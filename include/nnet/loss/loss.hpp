@@ -157,16 +157,22 @@ compute_loss(Backend& backend, const Loss& loss, matrix_view<const typename Back
              const row_info<typename Backend::scalar>& info = {}) {
     using scalar = typename Backend::scalar;
     const auto rows = detail::as_targets<scalar>(targets);
-    detail::check_targets(rows, info, output.shape());
+    auto& kernels = detail::kernels_of(backend);
+    detail::check_sizes(rows, info, output.shape());
+    detail::check_ids(kernels, rows, output.columns());
     if (gradient.shape() != shape{} && gradient.shape() != output.shape())
         detail::fail("gradient: expected ", output.shape(), ", as in the output, found ",
                      gradient.shape());
-    auto& kernels = detail::kernels_of(backend);
-    auto totals = kernels.make_totals();
+
+    [[maybe_unused]] const auto call = kernels.enter();
+    const auto y = detail::as_tree(kernels.receive(output));
+    const auto t = detail::target_tree(detail::receive(kernels, rows));
+    const auto weights = detail::weight_tree(detail::receive(kernels, info));
+    const auto written = kernels.stand_in(gradient);
+    auto&& totals = kernels.spare_totals();
     kernels.tally(output.shape(),
-                  detail::loss_program(loss, detail::as_tree(output), detail::target_tree(rows),
-                                       detail::weight_tree(info), gradient, output.shape()),
-                  totals);
+                  detail::loss_program(loss, y, t, weights, written, output.shape()), totals);
+    if (written.data() != gradient.data()) kernels.download(gradient, written);
     return detail::statistics_from<Loss>(kernels.take(totals));
 }
 

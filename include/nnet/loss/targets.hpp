@@ -2,6 +2,7 @@
 // A loss sees each kind as an expression for the dense row.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <ranges>
@@ -53,7 +54,7 @@ auto target_tree(matrix_view<Label> labels) {
 
 template <class T>
 auto target_tree(sparse_view<T> rows) {
-    return sparse_elements<T>{{}, rows.offsets.data(), rows.entries.data()};
+    return sparse_elements<T>{{}, rows.offsets.data(), rows.entries.data(), rows.first_entry};
 }
 
 template <std::floating_point T>
@@ -77,36 +78,85 @@ void check_class(const char* what, Id id, std::size_t row, std::size_t width) {
 }
 
 template <std::integral Label>
-void check_contents(matrix_view<Label> labels, std::size_t width) {
+void check_columns(matrix_view<Label> /*labels*/, std::size_t width) {
     if (width == 1)
         fail("targets: a label picks one of several outputs, but there is only one; pass a matrix "
              "of one column instead");
-    for (std::size_t row = 0; row < labels.rows(); ++row)
-        check_class("label", labels(row, 0), row, width);
 }
 
 template <class T>
-void check_contents(sparse_view<T> targets, std::size_t width) {
-    for (std::size_t row = 0; row < targets.rows(); ++row)
-        for (const auto& entry : targets.row(row)) check_class("id", entry.id, row, width);
-}
+void check_columns(sparse_view<T> /*targets*/, std::size_t /*width*/) {}
 
 template <std::floating_point T>
-void check_contents(matrix_view<const T> targets, std::size_t width) {
+void check_columns(matrix_view<const T> targets, std::size_t width) {
     if (targets.columns() != width)
         fail("targets: expected ", width, " columns, as in the output, found ", targets.columns());
 }
 
-/// Throws unless the targets and weights suit an output of that shape.
+/// Throws unless the targets and weights have the sizes that an output of that shape calls for.
 template <class Targets, class T>
-void check_targets(const Targets& targets, const row_info<T>& info, shape output) {
+void check_sizes(const Targets& targets, const row_info<T>& info, shape output) {
     if (targets.rows() != output.rows)
         fail("targets: expected ", output.rows, " rows, one for each example, found ",
              targets.rows());
     if (!info.weights.empty() && info.weights.size() != output.rows)
         fail("weights: expected ", output.rows, ", one for each example, found ",
              info.weights.size());
-    if (output.rows > 0) check_contents(targets, output.columns);
+    if (output.rows > 0) check_columns(targets, output.columns);
+}
+
+/// Throws unless every label or id is below `width`. For labels on a device, it waits.
+template <class Kernels, std::integral Label>
+void check_ids([[maybe_unused]] const Kernels& kernels, matrix_view<Label> labels,
+               std::size_t width) {
+    if constexpr (Kernels::is_device) {
+        if (labels.rows() > 0 && kernels.in_device_memory(labels.data())) {
+            if (const auto bad = kernels.find_bad_label(labels, std::min(width, max_classes)))
+                check_class("label", bad->second, bad->first, width);
+            return;
+        }
+    }
+    for (std::size_t row = 0; row < labels.rows(); ++row)
+        check_class("label", labels(row, 0), row, width);
+}
+
+template <class Kernels, class T>
+void check_ids([[maybe_unused]] const Kernels& kernels, sparse_view<T> targets, std::size_t width) {
+    if constexpr (Kernels::is_device)
+        if (kernels.in_device_memory(targets.offsets.data()) ||
+            kernels.in_device_memory(targets.entries.data()))
+            fail("targets: sparse rows must be in host memory");
+    for (std::size_t row = 0; row < targets.rows(); ++row)
+        for (const auto& entry : targets.row(row)) check_class("id", entry.id, row, width);
+}
+
+template <class Kernels, std::floating_point T>
+void check_ids(const Kernels& /*kernels*/, matrix_view<const T> /*dense*/, std::size_t /*width*/) {}
+
+// Targets and weights, brought to where the backend's kernels can read them.
+
+template <class T>
+auto receive(auto& kernels, matrix_view<const T> rows) {
+    return kernels.receive(rows);
+}
+
+template <class T>
+std::span<const T> receive(auto& kernels, std::span<const T> values) {
+    return {kernels.receive(matrix_view<const T>{values}).data(), values.size()};
+}
+
+template <class T>
+row_info<T> receive(auto& kernels, const row_info<T>& info) {
+    return {receive(kernels, info.weights)};
+}
+
+/// Sends only the entries that the rows use.
+template <class T>
+sparse_view<T> receive(auto& kernels, sparse_view<T> rows) {
+    if (rows.rows() == 0) return rows;
+    const std::size_t first = rows.offsets.front();
+    const auto used = rows.entries.subspan(first - rows.first_entry, rows.offsets.back() - first);
+    return {receive(kernels, rows.offsets), receive(kernels, used), first};
 }
 
 } // namespace detail

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <utility>
 #include <vector>
 
@@ -35,6 +36,7 @@ public:
     std::vector<place> gradients;
     std::vector<place> saved;
     std::size_t size = 0;
+    std::size_t shared_size = 0; ///< Of the first of the two buffers that take turns.
 
     activation_map(const layout& network, plan_view plan, activation_needs wanted)
         : values(plan.values.size()), gradients(plan.values.size()), saved(plan.values.size() - 1),
@@ -44,7 +46,11 @@ public:
             const std::size_t width = network.width(value);
             return place{0, width, value == 0 || value == last ? width : stride_for(width)};
         };
-        if (wanted.input) own(values[0] = shaped(0));
+        // An output can come back as an input only if it is as wide: see `activations::clear_of`.
+        if (wanted.input)
+            own(values[0] = shaped(0));
+        else if (!wanted.backward && network.width(0) <= network.width(last))
+            share(values[0] = shaped(0));
         for (std::size_t v = 1; v <= last; ++v) {
             if (wanted.everything || (wanted.backward && plan.values[v].kept_for_backward))
                 own(values[v] = shaped(v));
@@ -84,6 +90,7 @@ private:
             sizes[i % 2] = std::max(sizes[i % 2], size_of(*sharing_[i]));
         for (std::size_t i = 0; i < sharing_.size(); ++i)
             sharing_[i]->offset = size + (i % 2 == 0 ? 0 : sizes[0]);
+        shared_size = sizes[0];
         size += sizes[0] + sizes[1];
         sharing_ = {};
     }
@@ -108,6 +115,19 @@ public:
         const std::size_t widest = layout->widest();
         const std::size_t most = needs.backward ? std::max(needs.rows, widest) : 0;
         kernels_of(backend).reserve({std::max(needs.rows, most), widest, std::max(widest, most)});
+    }
+
+    /// An input that the first kernel will not overwrite: a copy, if it is an earlier result.
+    matrix_view<const scalar> clear_of(matrix_view<const scalar> input) {
+        const auto among = [&](const scalar* first, std::size_t count) {
+            return !std::less{}(input.data(), first) && std::less{}(input.data(), first + count);
+        };
+        const auto spare = value(0, input.rows());
+        if (spare.size() == 0 || !among(memory_.data(), map_.size) ||
+            among(spare.data(), map_.shared_size))
+            return input;
+        kernels_of(backend).upload(spare, input);
+        return spare;
     }
 
     // Each is empty if the plan does not store it.

@@ -104,7 +104,8 @@ void probe(gradient_check& check, const gradient_check_options& options, const s
 
 /// Copies the model to the reference backend, and there compares the derivatives of the loss by
 /// parameters and inputs with central differences, under one fixed set of dropout masks. A value
-/// within `step` of a kink, such as ReLU's, fails through no fault of the layer.
+/// within `step` of a kink, such as ReLU's, fails through no fault of the layer. The data must be
+/// in host memory.
 template <class Network, class Backend, fusion Fusion, class Loss, class Targets>
 gradient_check check_gradient(const model<Network, Backend, Fusion>& subject, const Loss& loss,
                               matrix_view<const typename Backend::scalar> input,
@@ -112,7 +113,9 @@ gradient_check check_gradient(const model<Network, Backend, Fusion>& subject, co
                               const row_info<typename Backend::scalar>& info = {},
                               const gradient_check_options& options = {}) {
     const auto given = detail::as_targets<typename Backend::scalar>(targets);
-    detail::check_targets(given, info, {input.rows(), subject.output_width()});
+    reference backend;
+    detail::check_sizes(given, info, {input.rows(), subject.output_width()});
+    detail::check_ids(detail::kernels_of(backend), given, subject.output_width());
     if (input.rows() == 0) detail::fail("check_gradient: expected at least 1 row, found 0");
 
     model<Network, reference, Fusion> exact{subject};
@@ -123,7 +126,6 @@ gradient_check check_gradient(const model<Network, Backend, Fusion>& subject, co
     matrix<double> x{input};
     matrix<double> output_gradient(x.rows(), exact.output_width());
     tape record{exact, max_rows{x.rows()}};
-    reference backend;
     const auto objective = [&] {
         record.set_step(0);
         const loss_statistics score = compute_loss(backend, final_loss, exact.forward(x, record),

@@ -67,13 +67,16 @@ public:
         parameters_.set_flat(std::vector<scalar>(values.begin(), values.end()));
     }
 
-    /// Inference. It allocates nothing and, unless the backend has a pool, takes no lock and makes
-    /// no system call. The result lies in the workspace until its next use.
+    /// Inference. On the CPU it allocates nothing and, unless the backend has a pool, takes no lock
+    /// and makes no system call. The result lies in the workspace until its next use.
     matrix_view<const scalar> forward(matrix_view<const scalar> input,
                                       workspace<model>& work) const {
         auto& state = detail::inside(work);
         state.begin(layout(), input.shape(), "workspace");
-        return run<false>({&detail::inside(parameters_), &state.memory, input});
+        auto& kernels = detail::kernels_of(state.memory.backend);
+        [[maybe_unused]] const auto call = kernels.enter();
+        const auto rows = state.memory.clear_of(kernels.receive(input));
+        return run<false>({&detail::inside(parameters_), &state.memory, rows}, input.data());
     }
 
     /// Training: with dropout, and keeping what `backward` needs, the input included.
@@ -82,8 +85,10 @@ public:
         state.begin(layout(), input.shape(), "tape");
         state.step_key = detail::key_for(seed(), detail::random_use::noise)[record.step()];
         record.set_step(record.step() + 1);
-        detail::kernels_of(state.memory.backend).upload(state.memory.value(0, input.rows()), input);
-        return run<true>(frame_on(state));
+        const auto here = frame_on(state);
+        [[maybe_unused]] const auto call = here.kernels().enter();
+        here.kernels().upload(here.value(0), input);
+        return run<true>(here, input.data());
     }
 
     /// From the derivative by the output of the tape's last forward call, gives the derivative by
@@ -173,11 +178,11 @@ private:
     }
 
     template <bool Training>
-    matrix_view<const scalar> run(const detail::frame<Backend>& here) const {
-        [[maybe_unused]] const auto mode = here.kernels().enter();
+    matrix_view<const scalar> run(const detail::frame<Backend>& here,
+                                  const scalar* callers_input) const {
         if (here.batch.rows() > 0)
             detail::run_forward<detail::plan_of<model>, Training>(inside_.layers, here);
-        return here.value(layer_count());
+        return here.kernels().deliver(here.value(layer_count()), callers_input, 0);
     }
 
     matrix_view<const scalar> run_backward(matrix_view<const scalar> output_gradient,
@@ -189,12 +194,12 @@ private:
         if (output_gradient.shape() != start.shape() && output_gradient.size() + start.size() > 0)
             detail::fail("backward: expected a gradient of ", start.shape(),
                          ", as in the output, found ", output_gradient.shape());
-        [[maybe_unused]] const auto mode = here.kernels().enter();
+        [[maybe_unused]] const auto call = here.kernels().enter();
         here.kernels().upload(start, output_gradient);
         if (here.batch.rows() > 0)
             detail::run_backward<detail::plan_of<model>>(inside_.layers, here, 0, sink);
         state.went_backward = true;
-        return here.gradient(0);
+        return here.kernels().deliver(here.gradient(0), output_gradient.data(), 1);
     }
 
     tensor_set<Backend> parameters_;

@@ -34,4 +34,21 @@ struct gradient_sink {
     void take_layer(std::size_t layer, const auto& add) const { add(gradient->of_layer(layer)); }
 };
 
+/// Replaces the gradient, which therefore need not be cleared first.
+template <class Backend>
+struct fresh_gradient_sink : gradient_sink<Backend> {
+    Backend* backend;
+
+    void take(const tensor_slot& slot, const auto& compute) const {
+        compute(assign(this->gradient->view(slot), expr::result));
+    }
+
+    void take_layer(std::size_t layer, const auto& add) const {
+        const auto views = this->gradient->of_layer(layer);
+        const auto all = views.whole();
+        kernels_of(*backend).map(all.shape(), assign(all, expr::zero));
+        add(views);
+    }
+};
+
 } // namespace nnet::detail

@@ -47,7 +47,7 @@ struct update_sink {
     std::span<const training_options> options;
     Backend* backend;
     double summed_rows;
-    matrix_view<scalar> scratch = {}; ///< Room for the gradients of any layer but a product.
+    scalar* scratch = nullptr; ///< Room for the gradients of any layer but a product.
 
     [[nodiscard]] bool trains(std::size_t layer) const { return !options[layer].frozen; }
 
@@ -57,24 +57,30 @@ struct update_sink {
     }
 
     void take_layer(std::size_t layer, const auto& add) const {
-        const tensor_views<scalar> gradients{scratch.data(), memory->layout->slots_of(layer)};
-        kernels_of(*backend).map(scratch.shape(), assign(scratch, expr::zero));
+        const tensor_views<scalar> gradients{scratch, memory->layout->slots_of(layer)};
+        const auto all = gradients.whole();
+        kernels_of(*backend).map(all.shape(), assign(all, expr::zero));
         add(gradients);
-        for (std::size_t i = 0; i < gradients.slots.size(); ++i)
-            apply(gradients.slots[i], gradients[i]);
+        apply(tensor_views<const scalar>{scratch, gradients.slots});
     }
 
     void apply(const tensor_storage<Backend>& gradient) const {
-        for (const tensor_slot& slot : memory->layout->slots)
-            if (trains(slot.layer)) apply(slot, gradient.view(slot));
+        apply(tensor_views<const scalar>{gradient.buffer.data(), memory->layout->slots});
     }
 
 private:
-    void apply(const tensor_slot& slot, matrix_view<const scalar> gradient) const {
-        take(slot, [&](const auto& update) {
-            kernels_of(*backend).map(gradient.shape(),
-                                     expr::program(assign(expr::result, gradient), update));
+    void apply(tensor_views<const scalar> gradients) const {
+        kernels_of(*backend).map_each([&](const auto& map) {
+            for (std::size_t i = 0; i < gradients.slots.size(); ++i) {
+                if (!trains(gradients.slots[i].layer)) continue;
+                const auto gradient = gradients[i];
+                optimiser->update(begin(gradients.slots[i]), [&](const auto& update) {
+                    map(gradient.shape(), expr::program(assign(expr::result, gradient), update));
+                });
+            }
         });
+        for (const tensor_slot& slot : gradients.slots)
+            if (trains(slot.layer)) limit_norm(slot);
     }
 
     [[nodiscard]] tensor_update<scalar> begin(const tensor_slot& slot) const {

@@ -1,10 +1,7 @@
-// Forward, loss and backward over one batch, whole or tile by tile.
+// Forward, loss and backward over some rows of a batch.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
-#include <span>
-#include <vector>
 
 #include "nnet/backend/backend.hpp"
 #include "nnet/core/pack.hpp"
@@ -12,7 +9,7 @@
 #include "nnet/loss/loss.hpp"
 #include "nnet/network/activations.hpp"
 #include "nnet/network/passes.hpp"
-#include "nnet/network/sinks.hpp"
+
 #include "nnet/network/tensor_set.hpp"
 #include "nnet/network/workspace.hpp"
 #include "nnet/train/batch.hpp"
@@ -22,6 +19,7 @@ namespace nnet::detail {
 /// A network with its loss, after the loss has taken in the last layer if it can.
 template <class Model, class Loss>
 struct objective {
+    using model_type = Model;
     using backend_type = typename Model::backend_type;
     using scalar = typename Model::scalar;
 
@@ -80,70 +78,6 @@ struct objective {
     void backward(const frame<backend_type>& here, auto& sink) const {
         run_backward<plan>(inside(*model).layers, here, lowest_value(), sink);
     }
-};
-
-/// A narrow network's tile of rows stays in cache from its first layer to its last and back.
-inline constexpr std::size_t narrow_width = 128;
-inline constexpr std::size_t tile_rows = 128;
-
-template <class Model>
-bool is_narrow(const Model& model) {
-    return Model::fusion_steps.row_tiles &&
-           inside(model.parameters()).layout->widest() <= narrow_width &&
-           std::ranges::all_of(layers_of<Model>::traits, &layer_traits::row_wise);
-}
-
-/// Sums the gradient of a narrow network tile by tile. Tiles are dealt to shards by the size of the
-/// batch alone, and the shards are added in order, so the threads cannot change the result.
-template <class Backend>
-class tiled_gradient {
-    using totals = typename kernels_type<Backend>::totals;
-
-public:
-    tiled_gradient(const shared_layout& layout, const Backend& backend, plan_view plan,
-                   std::size_t max_rows) {
-        const std::size_t shards = shard_count(max_rows);
-        for (std::size_t shard = 0; shard < shards; ++shard)
-            gradients_.emplace_back(layout, Backend{});
-        totals_.resize(shards);
-        for (std::size_t worker = 0; worker < kernels_of(backend).threads(); ++worker)
-            workers_.emplace_back(layout, Backend{}, plan, activation_needs{tile_rows, true});
-    }
-
-    template <class Objective, class Batch>
-    const tensor_storage<Backend>& compute(const Objective& goal, const Batch& rows,
-                                           Backend& backend, totals& sums) {
-        const std::size_t shards = shard_count(rows.rows());
-        auto& kernels = kernels_of(backend);
-        kernels.share(shards, [&](std::size_t shard, std::size_t worker) {
-            activations<Backend>& memory = workers_[worker];
-            gradient_sink<Backend> sink{&gradients_[shard], inside(*goal.model).options};
-            evaluate(memory.backend, sink.gradient->whole(), expr::zero);
-            totals_[shard] = {};
-            for (std::size_t first = shard * tile_rows; first < rows.rows();
-                 first += shards * tile_rows) {
-                const Batch tile = rows.slice(first, tile_rows);
-                const auto here = goal.frame_for(memory, tile.input, first);
-                goal.template score<true>(here, tile, totals_[shard]);
-                goal.backward(here, sink);
-            }
-        });
-        const auto sum = gradients_[0].whole();
-        for (std::size_t shard = 0; shard < shards; ++shard) {
-            if (shard > 0) kernels.map(sum.shape(), add_to(sum, gradients_[shard].whole()));
-            kernels.add(sums, totals_[shard].data());
-        }
-        return gradients_[0];
-    }
-
-private:
-    static std::size_t shard_count(std::size_t rows) {
-        return std::min<std::size_t>(divide_up(rows, tile_rows), 16);
-    }
-
-    std::vector<tensor_storage<Backend>> gradients_;
-    std::vector<totals> totals_;
-    std::vector<activations<Backend>> workers_;
 };
 
 } // namespace nnet::detail

@@ -7,11 +7,9 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
-#include <numeric>
-#include <span>
+
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "nnet/core/error.hpp"
 #include "nnet/core/random.hpp"
@@ -53,28 +51,39 @@ public:
           options_{checked(options)}, stepper_{model, optimiser_, choose_backend(), options.batch} {
     }
 
-    /// One update from one batch, with no allocation. An empty batch does nothing. If the loss is
-    /// not finite, it throws `non_finite_error` and leaves the model as it was.
+    /// One update from one batch. An empty batch does nothing. It allocates nothing, except to
+    /// record a stretch, and on a device when it first meets a size of batch.
+    ///
+    /// If the loss is not finite, it throws `non_finite_error` and leaves the model as it was. A
+    /// device does not wait to find out: it skips that update and those after it, and a later
+    /// call throws, at the latest the next one that reads statistics.
     template <class Targets>
     void step(inputs input, const Targets& targets, const row_info<scalar>& info = {}) {
         if (input.rows() > options_.batch)
             detail::fail("input: found ", input.rows(), " rows, but the trainer's batch is ",
                          options_.batch);
-        train(checked_batch(input, targets, info));
+        const auto rows = sized_batch(input, targets, info);
+        if (!stepper_.checks_labels_itself(rows.targets)) check_ids(rows);
+        train(rows);
     }
 
     /// One pass over all the rows, the last short batch included. Returns the statistics of this
     /// pass, each batch scored before its update.
     template <class Targets>
     loss_statistics epoch(inputs input, const Targets& targets, const row_info<scalar>& info = {}) {
-        const auto all = checked_batch(input, targets, info);
-        const std::vector<std::size_t> order = next_order(all.rows());
+        const auto all = sized_batch(input, targets, info);
+        check_ids(all);
         reset_statistics();
+        gather_.begin(all.rows(),
+                      detail::key_for(model_->seed(), detail::random_use::order)[epochs_++]);
         const auto start = clock::now();
         auto reported = start;
         for (std::size_t done = 0; done < all.rows();) {
             const std::size_t count = std::min(options_.batch, all.rows() - done);
-            train(gather_(all, std::span{order}.subspan(done, count)));
+            if (options_.shuffle)
+                train(gather_(stepper_.kernels(), all, done, count));
+            else
+                train(all.slice(done, count));
             done += count;
             if (!on_progress_) continue;
             const auto now = clock::now();
@@ -91,17 +100,20 @@ public:
     template <class Targets>
     loss_statistics evaluate(inputs input, const Targets& targets,
                              const row_info<scalar>& info = {}) {
-        const auto all = checked_batch(input, targets, info);
+        const auto all = sized_batch(input, targets, info);
+        check_ids(all);
         return detail::statistics_from<Loss>(stepper_.score(goal(all.rows()), all));
     }
 
     /// Of the steps since the last reset, or since the latest epoch began.
     const loss_statistics& statistics() {
-        return statistics_ += detail::statistics_from<Loss>(stepper_.take_totals());
+        statistics_ += detail::statistics_from<Loss>(stepper_.take_totals());
+        report(stepper_.take_fault(*model_));
+        return statistics_;
     }
 
     void reset_statistics() {
-        stepper_.take_totals();
+        statistics();
         statistics_ = {};
         rows_in_stretch_ = 0;
     }
@@ -159,14 +171,18 @@ private:
     }
 
     template <class Targets>
-    [[nodiscard]] auto checked_batch(inputs input, const Targets& targets,
-                                     const row_info<scalar>& info) const {
+    [[nodiscard]] auto sized_batch(inputs input, const Targets& targets,
+                                   const row_info<scalar>& info) const {
         detail::check_same_layout(detail::inside(model_->parameters()).layout, stepper_.layout(),
                                   "trainer");
         detail::check_input(*stepper_.layout(), input.shape());
         const auto rows = detail::as_targets<scalar>(targets);
-        detail::check_targets(rows, info, {input.rows(), model_->output_width()});
+        detail::check_sizes(rows, info, {input.rows(), model_->output_width()});
         return detail::batch<scalar, std::remove_const_t<decltype(rows)>>{input, rows, info};
+    }
+
+    void check_ids(const auto& rows) {
+        detail::check_ids(stepper_.kernels(), rows.targets, model_->output_width());
     }
 
     [[nodiscard]] goal_type goal(std::size_t rows) const {
@@ -177,10 +193,10 @@ private:
     template <class Batch>
     void train(const Batch& rows) {
         if (rows.rows() == 0) return;
-        if (!stepper_.step(*model_, goal(rows.rows()), optimiser_, rows))
-            detail::fail<non_finite_error>(
-                "step ", steps_ + 1, ": the loss is not finite, so the model was not updated");
+        report(stepper_.take_fault(*model_));
+        const bool accepted = stepper_.step(*model_, goal(rows.rows()), optimiser_, rows);
         ++steps_;
+        if (!accepted) report({.skipped = 1});
         rows_in_stretch_ += rows.rows();
         if (options_.stretch > 0 && rows_in_stretch_ >= options_.stretch) end_stretch();
     }
@@ -191,12 +207,17 @@ private:
         rows_in_stretch_ = 0;
     }
 
-    std::vector<std::size_t> next_order(std::size_t rows) {
-        std::vector<std::size_t> order(rows);
-        std::iota(order.begin(), order.end(), std::size_t{0});
-        const auto key = detail::key_for(model_->seed(), detail::random_use::order)[epochs_++];
-        if (options_.shuffle) order = detail::random_order(rows, key);
-        return order;
+    void report(const detail::step_fault& fault) {
+        if (fault.skipped == 0) return;
+        steps_ -= fault.skipped;
+        const std::string outcome = fault.skipped == 1
+                                        ? ", so the model was not updated"
+                                        : detail::text(", so it and the ", fault.skipped - 1,
+                                                       " after it did not update the model");
+        if (fault.bad_label)
+            detail::fail("step ", steps_ + 1, ": a label is outside 0 to ",
+                         model_->output_width() - 1, outcome);
+        detail::fail<non_finite_error>("step ", steps_ + 1, ": the loss is not finite", outcome);
     }
 
     Model* model_;
@@ -205,7 +226,7 @@ private:
     trainer_options options_;
     std::unique_ptr<thread_pool> pool_;
     detail::stepper<Model, Loss, Optimiser> stepper_;
-    detail::batch_gatherer<scalar> gather_;
+    detail::batch_gatherer<detail::kernels_type<backend_type>> gather_;
     loss_statistics statistics_;
     std::function<void(const progress&)> on_progress_;
     std::size_t steps_ = 0;

@@ -51,13 +51,6 @@ public:
     cpu_kernels() = default;
     explicit cpu_kernels(thread_pool* pool) : pool_{pool} {}
 
-    // A copy gets no scratch memory until it reserves or needs some.
-    cpu_kernels(const cpu_kernels& other) : pool_{other.pool_} {}
-    cpu_kernels(cpu_kernels&&) noexcept = default;
-    cpu_kernels& operator=(const cpu_kernels& other) { return *this = cpu_kernels{other}; }
-    cpu_kernels& operator=(cpu_kernels&&) noexcept = default;
-    ~cpu_kernels() = default;
-
     [[nodiscard]] std::size_t threads() const { return pool_ == nullptr ? 1 : pool_->size(); }
 
     /// Saves the kernels of one call from each switching the floating-point mode.
@@ -83,6 +76,10 @@ public:
         const block_grid grid{size, tasks / across, across};
         share(grid.size(),
               [&](std::size_t index, std::size_t /*worker*/) { run_rows(program, grid[index]); });
+    }
+
+    void map_each(const auto& programs) const {
+        programs([this](shape size, const auto& program) { this->map(size, program); });
     }
 
     /// The rows are added up in groups that depend on the shape alone.
@@ -166,7 +163,8 @@ private:
     template <class Value>
     static void sum_down(const Value value, std::size_t rows, block part, strip_epilogue epilogue) {
         vector_team{part.column, part.column + part.columns}.sweep([&](auto lanes) {
-            std::array<float_vector, 4> sums{};
+            const float_vector zero = hn::Zero(float_tag{});
+            std::array sums{zero, zero, zero, zero};
             for (std::size_t row = 0; row < rows; ++row) {
                 const cursor<decltype(lanes)> here{lanes, row};
                 sums = {sums[1], sums[2], sums[3], hn::Add(sums[0], value(here))};

@@ -33,6 +33,10 @@ public:
         tally(size, program, unused);
     }
 
+    static void map_each(const auto& programs) {
+        programs([](shape size, const auto& program) { map(size, program); });
+    }
+
     template <class Program>
     static void tally(shape size, Program program, totals& sums) {
         for (std::size_t row = 0; row < size.rows; ++row) {

@@ -1,0 +1,93 @@
+// A kernel launch or a cuBLAS call, as plain data that can be compared and issued later.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstddef>
+#include <cstring>
+#include <span>
+#include <type_traits>
+#include <vector>
+
+#include "nnet/backend/cuda/status.hpp"
+#include "nnet/expr/tree.hpp"
+
+namespace nnet::detail::gpu {
+
+struct launch_shape {
+    unsigned blocks = 1;
+    unsigned threads = 1;
+    std::size_t shared_bytes = 0;
+
+    friend bool operator==(const launch_shape&, const launch_shape&) = default;
+};
+
+struct command {
+    void (*issue)(const command& self, const std::byte* arguments, cudaStream_t stream) = nullptr;
+    void* kernel = nullptr; ///< Null for a call into a library, whose nodes are not ours to edit.
+    launch_shape shape = {};
+    std::size_t offset = 0; ///< Of its arguments, in its list.
+    std::size_t size = 0;
+};
+
+/// Copies only the leaves of a value into zeroed bytes, so that equal values give equal bytes.
+template <class Value>
+void copy_leaves(const Value& value, std::byte* to) {
+    static_assert(std::is_trivially_copyable_v<Value>);
+    const auto address = [](const void* object) { return static_cast<const std::byte*>(object); };
+    for_each_leaf(value, [&]<class Leaf>(const Leaf& leaf) {
+        if constexpr (!std::is_empty_v<Leaf>)
+            std::memcpy(to + (address(&leaf) - address(&value)), address(&leaf), sizeof(Leaf));
+    });
+}
+
+template <class Value>
+Value from_bytes(const std::byte* bytes) {
+    Value value;
+    std::memcpy(static_cast<void*>(&value), bytes, sizeof(Value));
+    return value;
+}
+
+template <class Arguments>
+command kernel_command(void (*kernel)(Arguments), launch_shape shape) {
+    const auto issue = [](const command& self, const std::byte* arguments, cudaStream_t stream) {
+        cudaLaunchConfig_t configuration{};
+        configuration.gridDim = dim3{self.shape.blocks};
+        configuration.blockDim = dim3{self.shape.threads};
+        configuration.dynamicSmemBytes = self.shape.shared_bytes;
+        configuration.stream = stream;
+        check(cudaLaunchKernelEx(&configuration, reinterpret_cast<void (*)(Arguments)>(self.kernel),
+                                 from_bytes<Arguments>(arguments)),
+              "cudaLaunchKernelEx");
+    };
+    return {issue, reinterpret_cast<void*>(kernel), shape, 0, sizeof(Arguments)};
+}
+
+/// Keeps its memory when it is cleared.
+struct command_list {
+    std::vector<command> commands;
+    std::vector<std::byte> bytes;
+
+    /// Returns the zeroed room for the command's arguments.
+    std::byte* add(command next) {
+        next.offset = round_up(bytes.size(), alignof(std::max_align_t));
+        bytes.resize(next.offset + next.size);
+        commands.push_back(next);
+        return &bytes[next.offset];
+    }
+
+    [[nodiscard]] std::span<const std::byte> arguments(std::size_t index) const {
+        return std::span{bytes}.subspan(commands[index].offset, commands[index].size);
+    }
+
+    void issue(std::size_t index, cudaStream_t stream) const {
+        commands[index].issue(commands[index], arguments(index).data(), stream);
+    }
+
+    void clear() {
+        commands.clear();
+        bytes.clear();
+    }
+};
+
+} // namespace nnet::detail::gpu

@@ -1,0 +1,131 @@
+// Replays lists of commands as CUDA graphs.
+//
+// Each step is recorded anew on the host, which launches nothing, and is compared with the graphs
+// already made. A kernel whose arguments differ (a new rate, dropout key or batch) has its node
+// edited. So nothing above the backend knows of graphs, and a graph can never be stale.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+#include <utility>
+#include <vector>
+
+#include "nnet/backend/cuda/command.hpp"
+#include "nnet/backend/cuda/status.hpp"
+
+namespace nnet::detail::gpu {
+
+class graph {
+public:
+    /// Captures on a stream of ours, because the caller's may be the default one, which cannot.
+    graph(command_list list, cudaStream_t capturing) : list_{std::move(list)} {
+        check(cudaStreamBeginCapture(capturing, cudaStreamCaptureModeThreadLocal),
+              "cudaStreamBeginCapture");
+        try {
+            for (std::size_t index = 0; index < list_.commands.size(); ++index) {
+                list_.issue(index, capturing);
+                nodes_.push_back(list_.commands[index].kernel == nullptr ? nullptr
+                                                                         : last_node(capturing));
+            }
+        } catch (...) {
+            static_cast<void>(end_capture(capturing));
+            throw;
+        }
+        check(end_capture(capturing), "cudaStreamEndCapture");
+        cudaGraphExec_t executable = nullptr;
+        check(cudaGraphInstantiate(&executable, graph_.get(), 0ULL), "cudaGraphInstantiate");
+        executable_.reset(executable);
+    }
+
+    /// True if the list has the same kernels in the same order, and the very same library calls.
+    [[nodiscard]] bool can_run(const command_list& list) const {
+        if (list.commands.size() != list_.commands.size()) return false;
+        for (std::size_t index = 0; index < list.commands.size(); ++index) {
+            const command& ours = list_.commands[index];
+            const command& theirs = list.commands[index];
+            if (ours.issue != theirs.issue || ours.kernel != theirs.kernel) return false;
+            if (ours.kernel == nullptr && !same_arguments(list, index)) return false;
+        }
+        return true;
+    }
+
+    /// An edit affects later launches only, so earlier steps may still be running.
+    void run(const command_list& list, cudaStream_t stream) {
+        for (std::size_t index = 0; index < list.commands.size(); ++index)
+            if (list.commands[index].shape != list_.commands[index].shape ||
+                !same_arguments(list, index))
+                edit(list, index);
+        check(cudaGraphLaunch(executable_.get(), stream), "cudaGraphLaunch");
+    }
+
+private:
+    static cudaGraphNode_t last_node(cudaStream_t capturing) {
+        cudaStreamCaptureStatus status{};
+        const cudaGraphNode_t* nodes = nullptr;
+        const cudaGraphEdgeData* edges = nullptr;
+        std::size_t count = 0;
+        check(
+            cudaStreamGetCaptureInfo(capturing, &status, nullptr, nullptr, &nodes, &edges, &count),
+            "cudaStreamGetCaptureInfo");
+        if (count != 1) fail<device_error>("cuda: a captured launch left ", count, " nodes, not 1");
+        return *nodes;
+    }
+
+    cudaError_t end_capture(cudaStream_t capturing) {
+        cudaGraph_t captured = nullptr;
+        const cudaError_t status = cudaStreamEndCapture(capturing, &captured);
+        graph_.reset(captured);
+        return status;
+    }
+
+    [[nodiscard]] bool same_arguments(const command_list& list, std::size_t index) const {
+        const auto ours = list_.arguments(index);
+        return std::memcmp(ours.data(), list.arguments(index).data(), ours.size()) == 0;
+    }
+
+    void edit(const command_list& list, std::size_t index) {
+        const command& wanted = list.commands[index];
+        void* arguments = const_cast<std::byte*>(list.arguments(index).data()); // only read
+        cudaKernelNodeParams node{};
+        node.func = wanted.kernel;
+        node.gridDim = dim3{wanted.shape.blocks};
+        node.blockDim = dim3{wanted.shape.threads};
+        node.sharedMemBytes = static_cast<unsigned>(wanted.shape.shared_bytes);
+        node.kernelParams = &arguments;
+        check(cudaGraphExecKernelNodeSetParams(executable_.get(), nodes_[index], &node),
+              "cudaGraphExecKernelNodeSetParams");
+        list_.commands[index].shape = wanted.shape;
+        std::memcpy(&list_.bytes[wanted.offset], arguments, wanted.size);
+    }
+
+    command_list list_;
+    std::vector<cudaGraphNode_t> nodes_;
+    owned<cudaGraph_t, cudaGraphDestroy> graph_; ///< The nodes live as long as it does.
+    owned<cudaGraphExec_t, cudaGraphExecDestroy> executable_;
+};
+
+/// Each batch size has products of its own, and so a graph. The least recently used one goes first.
+class graph_cache {
+public:
+    void run(const command_list& list, cudaStream_t stream) {
+        auto found = std::ranges::find_if(graphs_, [&](const graph& g) { return g.can_run(list); });
+        if (found == graphs_.end()) {
+            if (!capturing_) capturing_ = make_stream();
+            if (graphs_.size() == capacity) graphs_.pop_back();
+            found = graphs_.emplace(graphs_.end(), list, capturing_.get());
+        }
+        std::rotate(graphs_.begin(), found, found + 1);
+        graphs_.front().run(list, stream);
+    }
+
+private:
+    static constexpr std::size_t capacity = 16;
+
+    owned_stream capturing_;
+    std::vector<graph> graphs_;
+};
+
+} // namespace nnet::detail::gpu

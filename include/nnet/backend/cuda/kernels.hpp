@@ -1,0 +1,240 @@
+// The primitives of the CUDA backend.
+#pragma once
+
+#include <thrust/find.h>
+#include <thrust/system/cuda/execution_policy.h>
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "nnet/backend/backend.hpp"
+#include "nnet/backend/cuda/blas.hpp"
+#include "nnet/backend/cuda/column_kernel.hpp"
+#include "nnet/backend/cuda/device.hpp"
+#include "nnet/backend/cuda/gather.hpp"
+#include "nnet/backend/cuda/inbox.hpp"
+#include "nnet/backend/cuda/map_kernels.hpp"
+#include "nnet/backend/cuda/memory.hpp"
+#include "nnet/backend/cuda/queue.hpp"
+#include "nnet/backend/cuda/row_kernel.hpp"
+#include "nnet/backend/cuda/totals.hpp"
+#include "nnet/core/buffer.hpp"
+
+namespace nnet::detail::gpu {
+
+/// `host_memory` says what each member is for.
+class cuda_kernels {
+public:
+    using scalar = float;
+    using buffer = device_buffer<float>;
+    using totals = device_totals;
+    using gatherer = row_gatherer;
+    static constexpr bool is_device = true;
+
+    explicit cuda_kernels(const cuda_options& where) : where_{where}, limits_{examine(where)} {}
+
+    // A copy makes its own handles, graphs and scratch memory when it first needs them.
+    cuda_kernels(const cuda_kernels& other) : where_{other.where_}, limits_{other.limits_} {}
+    cuda_kernels(cuda_kernels&&) noexcept = default;
+    cuda_kernels& operator=(const cuda_kernels& other) { return *this = cuda_kernels{other}; }
+    cuda_kernels& operator=(cuda_kernels&&) noexcept = default;
+    ~cuda_kernels() = default;
+
+    [[nodiscard]] const cuda_options& where() const { return where_; }
+    [[nodiscard]] nnet::precision precision() const { return where_.precision; }
+    [[nodiscard]] const device_limits& limits() const { return limits_; }
+    [[nodiscard]] queue& stream() { return own().stream; }
+
+    template <class Arguments>
+    void launch(void (*kernel)(Arguments), launch_shape shape, const Arguments& arguments) {
+        stream().launch(kernel, shape, arguments);
+    }
+
+    // Memory.
+
+    [[nodiscard]] buffer allocate(std::size_t count) const { return {where_, count}; }
+    void upload(matrix_view<float> to, matrix_view<const float> from) const {
+        copy(where_, to, from);
+    }
+    void download(matrix_view<float> to, matrix_view<const float> from) const {
+        copy(where_, to, from);
+    }
+    static void reserve(product_size /*size*/) {}
+
+    [[nodiscard]] bool in_device_memory(const void* pointer) const {
+        return gpu::in_device_memory(pointer, where_.device);
+    }
+
+    [[nodiscard]] device_scope enter() {
+        if (own().batches) own().batches->next_batch();
+        return device_scope{where_.device};
+    }
+
+    template <class T>
+    matrix_view<const T> receive(matrix_view<const T> rows) {
+        if (rows.size() == 0 || in_device_memory(rows.data())) return rows;
+        return made(own().batches, where_).receive(rows);
+    }
+
+    matrix_view<const float> deliver(matrix_view<const float> result, const void* like,
+                                     std::size_t box) {
+        if (result.size() == 0 || in_device_memory(like)) return result;
+        aligned_buffer<float>& memory = own().outboxes.at(box);
+        if (memory.size() < result.size()) memory.resize(result.size());
+        const matrix_view on_host{memory.data(), result.rows(), result.columns()};
+        download(on_host, result);
+        return on_host;
+    }
+
+    matrix_view<float> stand_in(matrix_view<float> view) {
+        if (view.size() == 0 || in_device_memory(view.data())) return view;
+        return scratch_for(view.shape());
+    }
+
+    // Kernels.
+
+    template <class Program>
+    void map(shape size, const Program& program) {
+        if (size.rows == 0) return;
+        if constexpr (needs_whole_rows<Program>)
+            launch_rows(stream(), own().halt, size, program, {});
+        else if (size.columns > 0)
+            launch_map(stream(), own().halt, size, program);
+    }
+
+    void map_each(const auto& programs) {
+        resources& mine = own();
+        mine.batch.clear();
+        programs([&mine](shape size, const auto& program) {
+            if (size.size() > 0) mine.batch.add(mine.stream, mine.halt, size, program);
+        });
+        mine.batch.flush(mine.stream);
+    }
+
+    template <class Program>
+    void tally(shape size, const Program& program, totals& sums) {
+        if (size.rows == 0) return;
+        resources& mine = own();
+        launch_rows(mine.stream, {}, size, program,
+                    {sums.data(), mine.partials.get<double>(where_, max_row_blocks * tally_count),
+                     mine.arrivals.get<unsigned>(where_, 1)});
+    }
+
+    /// What cuBLAS cannot do in its own epilogue becomes one kernel over the raw product.
+    template <class Epilogue>
+    void multiply(factor<float> a, factor<float> b, const Epilogue& epilogue) {
+        const shape size{a.rows(), b.columns()};
+        if (size.size() == 0 || multiply_in_blas(a, b, blas_epilogue::of(epilogue))) return;
+        map(size, expr::program(assign(expr::result, raw_product(a, b)), epilogue));
+    }
+
+    template <class Value, class Epilogue>
+    void sum_columns(shape size, const Value& value, const Epilogue& epilogue) {
+        if (size.columns > 0) launch_column_sums(stream(), own().scratch, size, value, epilogue);
+    }
+
+    // Steps.
+
+    [[nodiscard]] totals make_totals() const { return totals{where_}; }
+    totals& spare_totals() { return made(own().spare, where_); }
+    static tally_values take(totals& sums) { return sums.take(); }
+    static step_fault take_fault(totals& sums) { return sums.take_fault(); }
+
+    void replay(const auto& work) {
+        const std::unique_ptr<brake, void (*)(brake*)> release{&own().halt,
+                                                               [](brake* halt) { *halt = {}; }};
+        stream().replay(work);
+    }
+
+    /// The verdict stays on the device, where it stops the rest of this replay's updates.
+    bool accept(totals& step, totals& running) {
+        launch(verdict_kernel<verdict_task>, {},
+               verdict_task{step.record(), running.record(), running.fault()});
+        own().halt = running.halt();
+        return true;
+    }
+
+    /// For labels on the device, within a step: makes `accept` refuse one that is out of range.
+    template <class Label>
+    void watch_labels(matrix_view<const Label> labels, std::size_t classes, totals& step) {
+        map(labels.shape(), label_check<Label>{labels.data(), classes, step.record()});
+    }
+
+    /// For labels on the device, outside a step: the first row that is out of range, and its label.
+    template <class Label>
+    std::optional<std::pair<std::size_t, Label>> find_bad_label(matrix_view<const Label> labels,
+                                                                std::size_t classes) const {
+        const thrust::device_ptr<const Label> first{labels.data()};
+        const auto row = static_cast<std::size_t>(with_thrust(where_.device, [&] {
+            return thrust::find_if(thrust::cuda::par.on(where_.stream), first,
+                                   first + static_cast<std::ptrdiff_t>(labels.rows()),
+                                   label_check<Label>{nullptr, classes, nullptr}) -
+                   first;
+        }));
+        if (row == labels.rows()) return std::nullopt;
+        Label label{};
+        copy<Label>(where_, {&label, 1, 1}, labels.slice_rows(row, 1));
+        return std::pair{row, label};
+    }
+
+private:
+    struct resources {
+        queue stream;
+        scratch_buffer scratch = {};
+        scratch_buffer partials = {};
+        scratch_buffer arrivals = {};
+        std::unique_ptr<blas> products = nullptr;
+        std::unique_ptr<inbox> batches = nullptr;
+        std::unique_ptr<totals> spare = nullptr;
+        std::array<aligned_buffer<float>, 2> outboxes = {};
+        map_batch batch = {};
+        brake halt = {};
+    };
+
+    resources& own() {
+        if (!own_) own_ = std::make_unique<resources>(resources{{where_, limits_}});
+        return *own_;
+    }
+
+    template <class T>
+    T& made(std::unique_ptr<T>& part, const auto& argument) {
+        if (!part) {
+            const device_scope scope{where_.device};
+            part = std::make_unique<T>(argument);
+        }
+        return *part;
+    }
+
+    /// Rows start on 16 bytes, which cuBLAS's fastest kernels need.
+    matrix_view<float> scratch_for(shape size) {
+        const std::size_t stride = round_up(size.columns, 4);
+        return {own().scratch.get<float>(where_, size.rows * stride), size.rows, size.columns,
+                stride};
+    }
+
+    /// NVIDIA does not promise that its ReLU passes NaN on, and a step must see one to refuse it.
+    bool multiply_in_blas(factor<float> a, factor<float> b, const blas_epilogue& form) {
+        if (!form.fits || a.columns() == 0 || (form.relu && stream().recording())) return false;
+        const device_scope scope{where_.device};
+        return made(own().products, stream()).multiply(stream(), a, b, form);
+    }
+
+    matrix_view<const float> raw_product(factor<float> a, factor<float> b) {
+        const auto out = scratch_for({a.rows(), b.columns()});
+        if (a.columns() == 0)
+            map(out.shape(), assign(out, expr::zero));
+        else if (!multiply_in_blas(a, b, {.out = out}))
+            fail<device_error>("cuda: cuBLAS has no algorithm to multiply ",
+                               shape{a.rows(), a.columns()}, " by ", shape{b.rows(), b.columns()});
+        return out;
+    }
+
+    cuda_options where_;
+    device_limits limits_;
+    std::unique_ptr<resources> own_;
+};
+
+} // namespace nnet::detail::gpu

@@ -1,0 +1,108 @@
+// Loss statistics on the device, and the kernels that keep a bad step from updating the model.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "nnet/backend/backend.hpp"
+#include "nnet/backend/cuda/map_kernels.hpp"
+#include "nnet/backend/cuda/memory.hpp"
+#include "nnet/backend/cuda/queue.hpp"
+#include "nnet/expr/run_row.hpp"
+
+namespace nnet::detail::gpu {
+
+struct tally_record {
+    double sums[tally_count]; // NOLINT(*-avoid-c-arrays): used in device code
+    std::uint64_t bad_label;  ///< Not zero if a label of this step is out of range.
+    std::uint64_t halted;     ///< Counts the steps from a bad one until the host has heard of it.
+};
+
+class device_totals {
+public:
+    explicit device_totals(const cuda_options& where)
+        : where_{where}, record_{where, 1}, fault_{make_pinned<step_fault>(1)} {
+        *fault_ = {};
+    }
+
+    /// The `tally_count` sums, on the device.
+    [[nodiscard]] double* data() { return static_cast<double*>(static_cast<void*>(record())); }
+    [[nodiscard]] tally_record* record() { return record_.data(); }
+    [[nodiscard]] step_fault* fault() { return fault_.get(); }
+    [[nodiscard]] brake halt() { return {&record()->halted}; }
+
+    /// Waits for the stream, reads the sums and sets them to zero.
+    tally_values take() {
+        tally_values sums{};
+        copy<double>(where_, sums, {data(), 1, tally_count});
+        zero(data(), sizeof(sums));
+        return sums;
+    }
+
+    /// The first bad step that the device has reported, if any. It waits only if there is one, and
+    /// then lets updates go on.
+    step_fault take_fault() {
+        if (static_cast<const volatile step_fault&>(*fault_).skipped == 0) return {};
+        synchronise(where_);
+        zero(&record()->halted, sizeof(std::uint64_t));
+        return std::exchange(*fault_, {});
+    }
+
+private:
+    void zero(void* memory, std::size_t bytes) const {
+        const device_scope scope{where_.device};
+        check(cudaMemsetAsync(memory, 0, bytes, where_.stream), "cudaMemsetAsync");
+    }
+
+    cuda_options where_;
+    device_buffer<tally_record> record_;
+    pinned<step_fault>
+        fault_; ///< Written by the device, so that the host can look without waiting.
+};
+
+struct verdict_task {
+    tally_record* step;
+    tally_record* running;
+    step_fault* fault;
+};
+
+/// Moves a step's sums to the running ones, unless something is wrong with it. Steps are counted
+/// here, not passed in, so that this node of a graph never needs editing.
+template <class Task>
+__global__ void verdict_kernel(const __grid_constant__ Task task) {
+    tally_record& step = *task.step;
+    tally_record& running = *task.running;
+    bool finite = true;
+    for (const double sum : step.sums) finite = finite && std::isfinite(sum);
+    if (running.halted != 0 || !finite || step.bad_label != 0) {
+        if (running.halted == 0) task.fault->bad_label = step.bad_label != 0;
+        task.fault->skipped = ++running.halted;
+    } else {
+        for (std::size_t i = 0; i < tally_count; ++i) running.sums[i] += step.sums[i];
+    }
+    step = {};
+}
+
+/// A statement that flags the step if a row's label is not below `classes`.
+template <class Label>
+struct label_check {
+    static constexpr unsigned features = feature::none;
+    const Label* labels;
+    std::size_t classes;
+    tally_record* step;
+
+    /// A negative label becomes a very large one.
+    [[nodiscard]] NNET_KERNEL_INLINE bool operator()(Label label) const {
+        return static_cast<std::uint64_t>(static_cast<std::int64_t>(label)) >= classes;
+    }
+
+    NNET_KERNEL_INLINE void operator()(const cursor<scalar_lanes<float>>& here) const {
+        if ((*this)(labels[here.row])) step->bad_label = 1;
+    }
+};
+
+} // namespace nnet::detail::gpu

@@ -1,0 +1,9 @@
+// nnet with its CUDA backend. Compile with `nvcc -std=c++20 --expt-relaxed-constexpr`, and link
+// with `-lcublasLt -lcublas`.
+#pragma once
+
+// IWYU pragma: begin_exports
+#include "nnet/backend/cuda/cuda.hpp"
+#include "nnet/nnet.hpp"
+#include "nnet/train/cuda_tiles.hpp"
+// IWYU pragma: end_exports
