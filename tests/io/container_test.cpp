@@ -1,0 +1,195 @@
+// Tests the safetensors container and atomic writing, neither of which knows about models.
+#include <doctest/doctest.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <csignal>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <filesystem>
+#include <sstream>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "io/support.hpp"
+#include "nnet/io/atomic_file.hpp"
+#include "nnet/io/tensor_file.hpp"
+
+namespace {
+
+namespace fs = std::filesystem;
+using namespace io_test;
+using nnet::detail::text;
+
+std::string framed(const std::string& header, const std::string& data = "") {
+    const std::uint64_t length = header.size();
+    std::string start(sizeof length, '\0');
+    std::memcpy(start.data(), &length, sizeof length);
+    return start + header + data;
+}
+
+std::string entry(const char* name, const char* shape, std::size_t begin, std::size_t end,
+                  const char* type = "F32") {
+    return text('"', name, R"(":{"dtype":")", type, R"(","shape":[)", shape,
+                R"(],"data_offsets":[)", begin, ',', end, "]}");
+}
+
+nnet::detail::tensor_file parse(const std::string& bytes) {
+    pipe_buffer pipe{bytes};
+    std::istream in{&pipe};
+    return nnet::detail::read_tensor_file(in);
+}
+
+void check_refused(const std::string& bytes, const std::string& cause) {
+    check_mentions(complaint([&] { parse(bytes); }), cause);
+}
+
+void check_header_refused(const std::string& entries, const std::string& cause) {
+    check_refused(framed('{' + entries + '}', std::string(16, '\0')), cause);
+}
+
+void replace(const fs::path& path, const std::string& bytes) {
+    nnet::detail::write_atomically(path, [&](std::ostream& out) { out << bytes; });
+}
+
+} // namespace
+
+TEST_CASE("tensors may be misaligned, empty, scalar or listed in any order") {
+    const std::string header = '{' + entry("a", "2", 1, 9) + ',' + entry("z", "", 0, 1, "U8") +
+                               ',' + entry("none", "0,3", 1, 1) + '}';
+    for (std::size_t padding = 0; padding < 8; ++padding) {
+        const auto file = parse(
+            framed(header + std::string(padding, ' '), std::string{"\7\0\0\xC0\x3F\0\0\0\xC0", 9}));
+        std::vector<float> values;
+        decode_tensor(file.tensors.at("a"), values);
+        CHECK(values == std::vector{1.5F, -2.0F});
+        CHECK(file.tensors.at("z").bytes == "\7");
+        CHECK(file.tensors.at("none").bytes.empty());
+    }
+}
+
+TEST_CASE("files of other kinds are named") {
+    check_refused("", "is empty");
+    check_refused("abc", "not a safetensors file");
+    check_refused("version https://git-lfs.github.com/spec/v1\noid sha256:12\n", "Git LFS pointer");
+    check_refused("PK\3\4 and the rest", "zip archive");
+    check_refused("\x1F\x8B and the rest", "gzip");
+    check_refused("<!DOCTYPE html>", "not a safetensors file: it starts with \"<!DOCTYPE\"");
+    check_refused(R"({"model":{"a":1}})", "not a safetensors file");
+    check_refused(std::string(64, '\0'), "not a safetensors file: it starts with \"?????????\"");
+}
+
+TEST_CASE("tensors must cover the data exactly once") {
+    check_header_refused(entry("a", "2", 0, 8) + ',' + entry("a", "2", 8, 16), "has \"a\" twice");
+    check_header_refused(entry("a", "2", 0, 8) + ',' + entry("b", "2", 4, 12),
+                         R"(tensor "b" overlaps tensor "a")");
+    check_header_refused(entry("a", "2", 0, 8) + ',' + entry("b", "2", 0, 8), "overlaps");
+    check_header_refused(entry("a", "2", 4, 12), "leaves a gap");
+    check_header_refused(entry("a", "2", 8, 0), "its offsets are 8 to 0");
+    check_header_refused(entry("a", "3", 0, 8), "take 12 bytes");
+}
+
+TEST_CASE("a malformed header is refused with its place") {
+    check_header_refused(entry("a", "-2", 0, 8), R"(tensor "a", "shape": expected a whole number)");
+    check_header_refused(entry("a", "2.0", 0, 8), "expected a whole number");
+    check_header_refused(entry("a", "1e999", 0, 8), "not valid JSON");
+    check_header_refused(entry("a", "2", 0, 8, "F31"), "unknown element type \"F31\"");
+    check_header_refused(R"("a":{"dtype":"F32","shape":[]})", "has no \"data_offsets\"");
+    check_header_refused(R"("a":{"dtype":"F32","shape":[],"data_offsets":[0]})", "2 numbers");
+    check_header_refused(R"("a":{"dtype":"F32","dtype":"F64"})", "has \"dtype\" twice");
+    check_header_refused(R"("a":7)", "expected an object, found 7");
+    check_header_refused(R"("__metadata__":{"k":1})", R"("k": expected a string)");
+    check_header_refused("\"\xFF\":1", "not valid JSON");
+    check_header_refused(std::string{"}\0{", 3}, "NUL");
+}
+
+TEST_CASE("deep nesting is refused, and many tensors are not") {
+    check_header_refused("\"a\":" + std::string(1'000'000, '['), "nested more than 64 deep");
+    std::string header = '{' + entry("first", "0", 0, 0);
+    for (int i = 1; i < 20'000; ++i) header += ',' + entry(text(i).c_str(), "0", 0, 0);
+    CHECK(parse(framed(header + '}')).tensors.size() == 20'000);
+}
+
+TEST_CASE("a false size is refused without allocating it") {
+    check_refused(std::string{"\0\0\0\x7F\0\0\0\0{}", 10}, "over the limit");
+    check_header_refused(entry("a", "4294967296,4294967296", 0, 0), "is too large");
+    check_header_refused(entry("a", "1073741824,1073741824", 0, std::size_t{1} << 62U),
+                         "expected 4611686018427387904 bytes of tensor \"a\", found 16");
+}
+
+TEST_CASE("a new file follows the umask, and a replaced one keeps its permissions") {
+    const scratch_folder folder;
+    const auto mask = ::umask(027);
+    replace(folder / "m", "old");
+    ::umask(mask);
+    CHECK(fs::status(folder / "m").permissions() == fs::perms{0640});
+    fs::permissions(folder / "m", fs::perms{0404});
+    replace(folder / "m", "new");
+    CHECK(contents(folder / "m") == "new");
+    CHECK(fs::status(folder / "m").permissions() == fs::perms{0404});
+    CHECK(folder.entry_count() == 1);
+}
+
+TEST_CASE("writing follows symbolic links, also to a file that is not there yet") {
+    const scratch_folder folder;
+    fs::create_directory(folder / "runs");
+    fs::create_symlink("runs/latest", folder / "link");
+    fs::create_symlink("m", folder / "runs/latest");
+    for (const std::string bytes : {"first", "second"}) {
+        replace(folder / "link", bytes);
+        CHECK(contents(folder / "runs/m") == bytes);
+        CHECK(fs::is_symlink(folder / "link"));
+        CHECK(fs::is_symlink(folder / "runs/latest"));
+    }
+}
+
+TEST_CASE("the longest file name can be written") {
+    const scratch_folder folder;
+    replace(folder / std::string(255, 'n'), "bytes");
+    CHECK(contents(folder / std::string(255, 'n')) == "bytes");
+}
+
+TEST_CASE("a failed write leaves the old file whole and no other") {
+    const scratch_folder folder;
+    write_file(folder / "m", "old");
+
+    SUBCASE("the writer throws") {
+        const auto write = [&](std::ostream& out) {
+            out << "half" << std::flush;
+            CHECK(contents(folder / "m") == "old");
+            throw std::logic_error{"stop"};
+        };
+        CHECK_THROWS_AS(nnet::detail::write_atomically(folder / "m", write), std::logic_error);
+    }
+    SUBCASE("there is no room, while writing or only on closing") {
+        for (const std::size_t size : {100'000U, 100U}) {
+            ::rlimit before{};
+            REQUIRE(::getrlimit(RLIMIT_FSIZE, &before) == 0);
+            const ::rlimit small{50, before.rlim_max};
+            const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+            REQUIRE(::setrlimit(RLIMIT_FSIZE, &small) == 0);
+            const auto message = complaint([&] { replace(folder / "m", std::string(size, 'x')); });
+            REQUIRE(::setrlimit(RLIMIT_FSIZE, &before) == 0);
+            REQUIRE((std::signal(SIGXFSZ, handler) != SIG_ERR));
+            CHECK(message == "cannot write it: File too large");
+        }
+    }
+    CHECK(contents(folder / "m") == "old");
+    CHECK(folder.entry_count() == 1);
+}
+
+TEST_CASE("only a regular file is replaced") {
+    const scratch_folder folder;
+    fs::create_directory(folder / "folder");
+    fs::create_symlink("loop", folder / "loop");
+    REQUIRE(::mkfifo((folder / "pipe").c_str(), 0600) == 0);
+    check_mentions(complaint([&] { replace(folder / "folder", "x"); }), "is a folder");
+    check_mentions(complaint([&] { replace(folder / "pipe", "x"); }), "not a regular file");
+    check_mentions(complaint([&] { replace(folder / "loop", "x"); }), "loop");
+    check_mentions(complaint([&] { replace(folder / "missing/m", "x"); }), "No such file");
+    check_mentions(complaint([&] { replace("", "x"); }), "the path is empty");
+    CHECK(fs::is_fifo(folder / "pipe"));
+    CHECK(folder.entry_count() == 3);
+}

@@ -1,0 +1,75 @@
+// Scratch folders, whole files as strings, and the messages of failed calls, for the tests of io/.
+#pragma once
+
+#include <doctest/doctest.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <iterator>
+#include <sstream>
+#include <streambuf>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "nnet/core/error.hpp"
+
+namespace io_test {
+
+class scratch_folder {
+public:
+    scratch_folder() {
+        std::string pattern = std::filesystem::temp_directory_path() / "nnet-XXXXXX";
+        REQUIRE(::mkdtemp(pattern.data()) != nullptr);
+        path_ = pattern;
+    }
+    scratch_folder(const scratch_folder&) = delete;
+    scratch_folder& operator=(const scratch_folder&) = delete;
+    ~scratch_folder() { std::filesystem::remove_all(path_); }
+
+    std::filesystem::path operator/(std::string_view name) const { return path_ / name; }
+    [[nodiscard]] auto entry_count() const {
+        return std::distance(std::filesystem::directory_iterator{path_}, {});
+    }
+
+private:
+    std::filesystem::path path_;
+};
+
+inline void write_file(const std::filesystem::path& path, std::string_view bytes) {
+    std::ofstream{path, std::ios::binary} << bytes;
+}
+
+inline std::string contents(const std::filesystem::path& path) {
+    std::ostringstream bytes;
+    bytes << std::ifstream{path, std::ios::binary}.rdbuf();
+    return bytes.str();
+}
+
+/// Like a pipe, it cannot seek.
+class pipe_buffer : public std::streambuf {
+public:
+    explicit pipe_buffer(std::string bytes) : bytes_{std::move(bytes)} {
+        setg(bytes_.data(), bytes_.data(), bytes_.data() + bytes_.size());
+    }
+
+private:
+    std::string bytes_;
+};
+
+/// The message of the `file_error` that `action` throws, or nothing if it succeeds.
+std::string complaint(const auto& action) {
+    try {
+        action();
+    } catch (const nnet::file_error& fault) {
+        return fault.what();
+    }
+    return "";
+}
+
+inline void check_mentions(const std::string& message, const std::string& part) {
+    CHECK_MESSAGE(message.find(part) != std::string::npos, '"', message, "\" lacks \"", part, '"');
+}
+
+} // namespace io_test
