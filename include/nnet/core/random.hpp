@@ -9,6 +9,7 @@
 
 #include "nnet/core/attributes.hpp"
 
+NNET_BEGIN_SHARED_CODE
 namespace nnet {
 
 /// Fixes a model's initial parameters, its dropout masks and the order of its examples.
@@ -66,3 +67,4 @@ inline std::vector<std::size_t> random_order(std::size_t count, random_key key) 
 
 } // namespace detail
 } // namespace nnet
+NNET_END_SHARED_CODE

@@ -14,6 +14,7 @@
 #include "nnet/expr/operations.hpp"
 #include "nnet/expr/tree.hpp"
 
+NNET_BEGIN_SHARED_CODE
 namespace nnet::detail {
 
 struct constant : expr::operand<constant> {
@@ -174,3 +175,4 @@ struct noise : expr::operand<noise> {
 };
 
 } // namespace nnet::detail
+NNET_END_SHARED_CODE

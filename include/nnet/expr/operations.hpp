@@ -7,6 +7,7 @@
 
 #include "nnet/core/attributes.hpp"
 
+NNET_BEGIN_SHARED_CODE
 namespace nnet::detail::op {
 
 // clang-format off
@@ -71,3 +72,4 @@ template <>
 inline constexpr double identity<min> = std::numeric_limits<double>::infinity();
 
 } // namespace nnet::detail::op
+NNET_END_SHARED_CODE

@@ -18,6 +18,7 @@
 #include "nnet/expr/leaves.hpp"
 #include "nnet/expr/tree.hpp"
 
+NNET_BEGIN_SHARED_CODE
 namespace nnet {
 namespace detail {
 
@@ -152,3 +153,4 @@ constexpr detail::sequence<Statements...> program(const Statements&... statement
 
 } // namespace expr
 } // namespace nnet
+NNET_END_SHARED_CODE

@@ -17,6 +17,7 @@
 #include "nnet/expr/program.hpp"
 #include "nnet/expr/tree.hpp"
 
+NNET_BEGIN_SHARED_CODE
 namespace nnet::detail {
 
 /// `tally` adds up this many row variables, from 0 on.
@@ -104,3 +105,4 @@ private:
 };
 
 } // namespace nnet::detail
+NNET_END_SHARED_CODE

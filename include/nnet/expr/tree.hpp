@@ -15,6 +15,7 @@
 #include "nnet/core/pack.hpp"
 #include "nnet/expr/operations.hpp"
 
+NNET_BEGIN_SHARED_CODE
 namespace nnet::detail {
 
 /// What a tree contains, as bits of its `features`.
@@ -92,3 +93,4 @@ NNET_ALWAYS_INLINE inline void for_each_leaf(const Tree& tree, const Visitor& vi
 }
 
 } // namespace nnet::detail
+NNET_END_SHARED_CODE

@@ -59,8 +59,10 @@ enum class needs : std::uint8_t { nothing, input, output, input_and_output };
 /// A number that belongs to a layer but is not trained.
 template <class Layer>
 struct setting {
+    using member = float Layer::*;
+
     std::string_view name;
-    float Layer::* value;
+    member value;
 };
 
 template <class Layer>

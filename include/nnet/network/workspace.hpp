@@ -32,11 +32,22 @@ enum class keep : std::uint8_t {
 
 namespace detail {
 
+/// Takes a model's type apart without its members, because nvcc can use the aliases below while
+/// the class is still incomplete.
 template <class Model>
-using layers_of = typename network_traits<typename Model::network_type>::layers;
+struct model_traits;
+
+template <template <class, class, fusion> class Model, class Network, class Backend, fusion Steps>
+struct model_traits<Model<Network, Backend, Steps>> {
+    using layers = typename network_traits<Network>::layers;
+    static constexpr fusion steps = Steps;
+};
+
+template <class Model>
+using layers_of = typename model_traits<Model>::layers;
 
 template <class Model, std::size_t Count = layers_of<Model>::size>
-using plan_of = static_plan<layers_of<Model>, Count, Model::fusion_steps>;
+using plan_of = static_plan<layers_of<Model>, Count, model_traits<Model>::steps>;
 
 template <class Model>
 struct workspace_state {

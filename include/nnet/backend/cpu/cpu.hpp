@@ -6,10 +6,19 @@
 #include <string_view>
 
 #include "nnet/backend/backend.hpp"
-#include "nnet/backend/cpu/highway.hpp"
-#include "nnet/backend/cpu/kernels.hpp"
 #include "nnet/core/error.hpp"
 #include "nnet/core/thread_pool.hpp"
+
+// nvcc does not know `#pragma GCC unroll`, but passes it on to the host's compiler, which does.
+#ifdef __NVCC__
+#pragma nv_diagnostic push
+#pragma nv_diag_suppress 1675
+#endif
+#include "nnet/backend/cpu/highway.hpp"
+#include "nnet/backend/cpu/kernels.hpp"
+#ifdef __NVCC__
+#pragma nv_diagnostic pop
+#endif
 
 namespace nnet::inline NNET_ISA {
 

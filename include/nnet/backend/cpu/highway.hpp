@@ -11,6 +11,11 @@
 #define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
 #endif
 
+// nvcc's pass for the GPU generates none of this backend, but refuses vector types in shared code.
+#if defined(__CUDA_ARCH__) && !defined(HWY_COMPILE_ONLY_SCALAR)
+#define HWY_COMPILE_ONLY_SCALAR
+#endif
+
 #include <hwy/base.h>
 
 // Highway marks its NEON operations as needing the crypto extension, so that ordinary functions

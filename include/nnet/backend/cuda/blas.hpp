@@ -6,6 +6,7 @@
 
 #include <cublasLt.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <compare>
@@ -23,25 +24,28 @@
 
 namespace nnet::detail::gpu {
 
+/// The largest power of two, up to cuBLAS's limit of 256, that divides a size or an address.
+inline std::uint32_t alignment_of(std::uintptr_t bytes) {
+    return std::uint32_t{1} << std::countr_zero(bytes | 256U);
+}
+
+inline std::uint32_t alignment_of(const float* address) {
+    return alignment_of(reinterpret_cast<std::uintptr_t>(address));
+}
+
 /// One row-major view, as cuBLAS sees it.
 struct blas_matrix {
     std::size_t rows;
     std::size_t columns;
     std::size_t leading;
-    std::uint32_t alignment; ///< In bytes, of the start of every column.
+    std::uint32_t alignment; ///< Of every column, in bytes. No load is wider than 16.
 
     explicit blas_matrix(matrix_view<const float> view)
         : rows{view.columns()}, columns{view.rows()}, leading{view.stride()},
-          alignment{alignment_of(reinterpret_cast<std::uintptr_t>(view.data()) |
-                                 (view.stride() * sizeof(float)))} {}
+          alignment{std::min(
+              {alignment_of(view.data()), alignment_of(view.stride() * sizeof(float)), 16U})} {}
 
     friend auto operator<=>(const blas_matrix&, const blas_matrix&) = default;
-
-private:
-    /// The widest loads take 16 bytes, so to tell more apart would only multiply the plans.
-    static std::uint32_t alignment_of(std::uintptr_t bits) {
-        return std::uint32_t{1} << std::countr_zero(bits | 16U);
-    }
 };
 
 /// All that the choice of an algorithm depends on.
@@ -49,6 +53,7 @@ struct blas_problem {
     std::array<blas_matrix, 3> matrices; ///< cuBLAS's A, B, and C, which is also its D.
     std::array<cublasOperation_t, 2> operations;
     cublasLtEpilogue_t epilogue;
+    std::uint32_t bias_alignment; ///< The heuristic reads it off the pointer.
 
     friend auto operator<=>(const blas_problem&, const blas_problem&) = default;
 };
@@ -154,14 +159,15 @@ public:
 
     /// Returns false, having done nothing, if cuBLAS has no algorithm with that epilogue.
     bool multiply(queue& stream, factor<float> a, factor<float> b, const blas_epilogue& form) {
-        if (reinterpret_cast<std::uintptr_t>(form.bias) % 16 != 0) return false;
+        if (alignment_of(form.bias) < 16) return false;
         const auto operation = [](factor<float> side) {
             return side.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
         };
         const blas_problem problem{
             {blas_matrix{b.view}, blas_matrix{a.view}, blas_matrix{form.out}},
             {operation(b), operation(a)},
-            epilogue_of(form)};
+            epilogue_of(form),
+            alignment_of(form.bias)};
         blas_plan& plan = plans_
                               .try_emplace(problem, handle_.get(), problem,
                                            stream.where().precision, workspace_, form.bias)
