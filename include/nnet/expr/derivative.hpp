@@ -111,6 +111,29 @@ struct differentiate {
     }
 };
 
+template <class Op, class... Args>
+constexpr auto rebuild(const node<Op, Args...>& /*like*/, const auto&... parts) {
+    return make_node<Op>(parts...);
+}
+
+template <class Op, class Arg>
+constexpr auto rebuild(const row_reduction<Op, Arg>& /*like*/, const auto& part) {
+    return make_reduction<Op>(part);
+}
+
+/// Takes the marks off again. Left on, they would pass for those of a later derivative by another
+/// argument of the same type.
+template <class Marked, class Tree>
+constexpr auto unmark(const Tree& tree) {
+    if constexpr (std::same_as<Tree, Marked>)
+        return at<0>(tree.parts);
+    else if constexpr (!depends_on<Tree, Marked>)
+        return tree;
+    else
+        return tree.parts.apply(
+            [&](const auto&... part) { return rebuild(tree, unmark<Marked>(part)...); });
+}
+
 } // namespace detail
 
 namespace expr {
@@ -118,9 +141,9 @@ namespace expr {
 /// The tree for f'(x), where `f` builds an element-wise tree from its argument.
 template <class Function>
 constexpr auto derivative(const Function& f, const expression auto& x) {
-    const auto marked = detail::make_node<detail::op::mark>(x);
-    return detail::differentiate<std::remove_const_t<decltype(marked)>>::of(
-        detail::as_tree(f(marked)));
+    using marked = decltype(detail::make_node<detail::op::mark>(x));
+    return detail::unmark<marked>(detail::differentiate<marked>::of(
+        detail::as_tree(f(detail::make_node<detail::op::mark>(x)))));
 }
 
 } // namespace expr
