@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 #include "nnet/core/error.hpp"
@@ -36,7 +37,9 @@ struct leaky_relu : activation<leaky_relu<NegativeSlope>> {
     float negative_slope = static_cast<float>(NegativeSlope);
 
     [[nodiscard]] constexpr auto formula(auto x) const {
-        return where(x > expr::zero, x, negative_slope * x);
+        // The floor keeps a slope of 0 from meeting -infinity.
+        const double floor = negative_slope == 0 ? 0 : -std::numeric_limits<double>::infinity();
+        return where(x > expr::zero, x, negative_slope * max(x, floor));
     }
 
     /// The output has the input's sign, so the input need not be kept.

@@ -66,7 +66,9 @@ struct cross_entropy {
 private:
     static auto loss_and_gradient(const auto& y, const auto& t, const auto& gradient) {
         const auto loss = [&](const auto& log_y) {
-            return assign(score::loss, -row_sum(detail::weighted(t, log_y)));
+            // Without a target, ln 0 costs nothing, but a NaN must show: it reaches the gradient.
+            const auto counted = where(equal(t, expr::zero), max(log_y, expr::zero), log_y);
+            return assign(score::loss, -row_sum(t * counted));
         };
         if constexpr (Input == scores::logits) {
             const detail::softmax_of row{y};

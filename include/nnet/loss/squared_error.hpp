@@ -1,6 +1,9 @@
 // Squared error.
 #pragma once
 
+#include <cmath>
+
+#include "nnet/core/error.hpp"
 #include "nnet/expr/functions.hpp"
 #include "nnet/loss/loss.hpp"
 
@@ -16,6 +19,11 @@ struct squared_error {
 
     [[nodiscard]] constexpr auto slope(const auto& y, const auto& t) const {
         return 2 * factor * (y - t);
+    }
+
+    void check() const {
+        if (!std::isfinite(factor) || factor < 0)
+            detail::fail("squared_error: expected a finite factor of 0 or more, found ", factor);
     }
 };
 

@@ -23,8 +23,8 @@ struct vector_math {
     NNET_ALWAYS_INLINE static vec apply(op::abs /*f*/, vec a)    { return hn::Abs(a); }
     NNET_ALWAYS_INLINE static vec apply(op::sqrt /*f*/, vec a)   { return hn::Sqrt(a); }
     NNET_ALWAYS_INLINE static vec apply(op::tanh /*f*/, vec a)   { return keep_nan(a, hn::Tanh(float_tag{}, a)); }
-    NNET_ALWAYS_INLINE static vec apply(op::sin /*f*/, vec a)    { return periodic(a, hn::Sin(float_tag{}, a)); }
-    NNET_ALWAYS_INLINE static vec apply(op::cos /*f*/, vec a)    { return periodic(a, hn::Cos(float_tag{}, a)); }
+    NNET_ALWAYS_INLINE static vec apply(op::sin /*f*/, vec a)    { return periodic<op::sin>(a, hn::Sin(float_tag{}, a)); }
+    NNET_ALWAYS_INLINE static vec apply(op::cos /*f*/, vec a)    { return periodic<op::cos>(a, hn::Cos(float_tag{}, a)); }
     NNET_ALWAYS_INLINE static vec apply(op::log /*f*/, vec a)    { return logarithm(a, hn::Log(float_tag{}, a)); }
     NNET_ALWAYS_INLINE static vec apply(op::log1p /*f*/, vec a)  { return logarithm(hn::Add(a, all(1)), hn::Log1p(float_tag{}, a)); }
     NNET_ALWAYS_INLINE static vec apply(op::exp /*f*/, vec a)    { return keep_nan(a, hn::Exp(float_tag{}, hn::Min(a, all(100)))); }
@@ -71,8 +71,22 @@ private:
         return hn::IfThenElse(hn::IsNaN(argument), argument, value);
     }
 
+    /// Highway reduces angles correctly up to this size. The C library takes the rare others.
+    static constexpr float widest_angle = 39000;
+
+    template <class Op>
     NNET_ALWAYS_INLINE static vec periodic(vec argument, vec value) {
-        return hn::IfThenElse(hn::IsFinite(argument), value, all(limits::quiet_NaN()));
+        const mask in_range = hn::Le(hn::Abs(argument), all(widest_angle));
+        if (hn::AllTrue(float_tag{}, in_range)) return value;
+        return hn::IfThenElse(in_range, value, lane_by_lane<Op>(argument));
+    }
+
+    template <class Op>
+    [[gnu::cold, gnu::noinline]] static vec lane_by_lane(vec argument) {
+        std::array<float, lane_count> lanes{};
+        hn::StoreU(argument, float_tag{}, lanes.data());
+        for (float& lane : lanes) lane = Op::of(lane);
+        return hn::LoadU(float_tag{}, lanes.data());
     }
 
     NNET_ALWAYS_INLINE static vec logarithm(vec argument, vec value) {
