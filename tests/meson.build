@@ -3,8 +3,26 @@
 # A test that is a script goes in `suite: 'toolchain'`, which ./dev runs in the native configuration
 # only. It exits with 77 to say that it was skipped.
 
-# Each entry is '<folder>/<name>_test.cpp'.
-test_sources = [
+# Each entry is '<folder>/<name>_test.cpp'. The generic ones take their backend from
+# support/backend.hpp, so that they can be built for CUDA too.
+generic_tests = [
+  'backend/primitives_test.cpp',
+  'expr/expression_test.cpp',
+  'layer/layer_test.cpp',
+  'loss/loss_test.cpp',
+  'network/fusion_test.cpp',
+  'network/model_test.cpp',
+  'optim/optimiser_test.cpp',
+  'train/trainer_test.cpp',
+]
+generic_test_sources = files(generic_tests)
+test_sources = generic_tests + [
+  'backend/cpu_test.cpp',
+  'core/containers_test.cpp',
+  'core/thread_pool_test.cpp',
+  'io/container_test.cpp',
+  'io/safetensors_test.cpp',
+  'train/cpu_guarantees_test.cpp',
 ]
 
 # Debian's doctest has no pkg-config file.
@@ -14,7 +32,7 @@ doctest_main_dep = declare_dependency(
   include_directories: '.',
 )
 
-sources_by_folder = {}
+sources_by_folder = {'train': ['support/allocations.cpp']}
 foreach source : test_sources
   folder = source.split('/')[0]
   sources_by_folder += {folder: sources_by_folder.get(folder, []) + [source]}
