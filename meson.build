@@ -45,7 +45,9 @@ if meson.is_subproject()
 endif
 
 subdir('tests')
+subdir('tests/toolchain')
 if get_option('programs')
   zlib_dep = dependency('zlib')
   subdir('bench')
+  subdir('examples')
 endif

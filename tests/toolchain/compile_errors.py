@@ -1,0 +1,64 @@
+"""Checks that a wrong network gives a short error, whose first line says what is wrong."""
+
+import re
+import shutil
+
+from support import BASE_FLAGS, COMPILER, ROOT, Checks, attempt, write
+
+MOST_LINES = 25
+MOST_CHARACTERS = 5000
+
+MODEL = "model<sequential<{}>> net{{seed{{1}}}};"
+TRAINING = """
+    trainer teacher{net, cross_entropy{}, sgd{}};
+    teacher.epoch(matrix<float>(1, 4), std::vector<int>{0});"""
+
+# The body of main, and a pattern for the first error.
+MISTAKES = {
+    "a width mismatch": (
+        MODEL.format("input<4>, affine<30>, relu, input<31>, affine<2>"),
+        r"layer<2>::expects_width<31>::but_is_given<30>",
+    ),
+    "no input": (
+        MODEL.format("affine<3>, relu"),
+        r"a network starts with nnet::input<width>",
+    ),
+    "no dynamic widths": (
+        MODEL.format("input<4>, affine<dynamic>"),
+        r"this network has dynamic widths: pass nnet::widths",
+    ),
+    "cross-entropy on logits": (
+        MODEL.format("input<4>, affine<3>") + TRAINING,
+        r"this network gives logits: end it with nnet::softmax",
+    ),
+}
+
+
+def size_of(output: str) -> tuple[int, int]:
+    """Its lines, less quoted source, and its characters, less the checkout's path."""
+    lines = [line for line in output.splitlines() if not re.match(r" *\d* \|", line)]
+    return len(lines), len(output.replace(str(ROOT), ""))
+
+
+compilers = [COMPILER]
+if shutil.which("clang++-19") and "clang++-19" not in COMPILER[-1]:
+    compilers.append(["clang++-19"])
+
+with Checks() as check:
+    for mistake, (body, pattern) in MISTAKES.items():
+        program = f"#include <nnet/nnet.hpp>\nusing namespace nnet;\nint main() {{\n{body}\n}}\n"
+        for compiler in compilers:
+            outcome = attempt(*compiler, *BASE_FLAGS, "-fsyntax-only", write("wrong.cpp", program))
+            errors = re.findall(r"error: (.*)", outcome.output)
+            lines, characters = size_of(outcome.output)
+            case = f"{compiler[-1]}, {mistake}"
+            check(
+                len(errors) == 1 and re.search(pattern, errors[0]) is not None,
+                f"{case}: one error, which names it",
+                outcome.output,
+            )
+            check(
+                lines <= MOST_LINES and characters <= MOST_CHARACTERS,
+                f"{case}: short, with {lines} lines and {characters} characters",
+                outcome.output,
+            )

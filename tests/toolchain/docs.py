@@ -1,0 +1,23 @@
+"""Checks that every C++ block in the README and docs/ compiles; with --cuda, those of cuda.md."""
+
+import sys
+
+from snippets import programs_of
+from support import BASE_FLAGS, COMPILER, NVCC, NVCC_FLAGS, ROOT, Checks, attempt, skip, write
+
+CUDA_PAGE = ROOT / "docs/cuda.md"
+
+if "--cuda" in sys.argv:
+    if NVCC is None:
+        skip("there is no nvcc")
+    pages = [CUDA_PAGE]
+    command = [NVCC, *NVCC_FLAGS, "-c"]
+else:
+    pages = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - {CUDA_PAGE})]
+    command = [*COMPILER, *BASE_FLAGS, "-fsyntax-only"]
+
+with Checks() as check:
+    for page in pages:
+        for number, program in enumerate(programs_of(page), start=1):
+            outcome = attempt(*command, write("page.cpp", program))
+            check(outcome.status == 0, f"{page.name}: program {number} compiles", outcome.output)
