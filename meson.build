@@ -45,6 +45,10 @@ if meson.is_subproject()
 endif
 
 subdir('tests')
+if get_option('cuda') != 'off'
+  subdir_done()
+endif
+
 subdir('tests/toolchain')
 if get_option('programs')
   zlib_dep = dependency('zlib')

@@ -2,13 +2,11 @@
 
 import argparse
 import os
-import subprocess
-import sys
-import time
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
+from turns import MIN_ROUNDS, Peer, comparison, output_of, print_row
 from workloads import WORKLOADS
 
 PEERS = {
@@ -17,43 +15,8 @@ PEERS = {
     "torch.compile": ["peer_torch.py", "--compile"],
 }
 COLUMNS = ["nnet", *PEERS, "speed-up", "by round", "FMA peak", "nnet's share"]
-MIN_ROUNDS = 5
 # OpenMP workers spin for up to 0.2 s after their last job, which would tax the next turn.
 SETTLE_SECONDS = 0.25
-
-
-class Peer:
-    """A process that speaks peer.py's protocol, and ends when `stack` closes its input."""
-
-    def __init__(self, name: str, python: Path, stack: ExitStack) -> None:
-        script, *options = PEERS[name]
-        command = [str(python), str(Path(__file__).with_name(script)), *options]
-        self.name = name
-        self.process = stack.enter_context(
-            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        )
-        self.version = self.answer()
-
-    def answer(self) -> str:
-        assert self.process.stdout
-        line: str = self.process.stdout.readline()
-        if not line:
-            sys.exit(f"bench: {self.name} stopped with status {self.process.wait()}")
-        return line.strip()
-
-    def take_turn(self, workload: str) -> float:
-        print(workload, file=self.process.stdin, flush=True)
-        microseconds = float(self.answer())
-        time.sleep(SETTLE_SECONDS)
-        return microseconds
-
-
-def output_of(*command: object) -> list[str]:
-    words = [str(word) for word in command]
-    result = subprocess.run(words, stdout=subprocess.PIPE, text=True, check=False)
-    if result.returncode:
-        sys.exit(f"{result.stdout}bench: {' '.join(words)} stopped with status {result.returncode}")
-    return result.stdout.splitlines()
 
 
 def processor() -> str:
@@ -71,22 +34,13 @@ def measure(workload: str, peers: list[Peer], options: argparse.Namespace) -> li
         step = output_of(options.programs / "step", workload, options.threads, "fp32")
         ours.append(float(step[-1]))
         for peer, times in zip(peers, theirs, strict=True):
-            times.append(peer.take_turn(workload))
-    fastest = min(theirs, key=median)
-    ratios = [peer / nnet for peer, nnet in zip(fastest, ours, strict=True)]
+            times.append(peer.take_turn(workload, SETTLE_SECONDS))
     gigaflops = WORKLOADS[workload].flops / median(ours) / 1e3
     return [
-        *(f"{median(times):,.0f}" for times in (ours, *theirs)),
-        f"{median(fastest) / median(ours):.2f}x",
-        f"{min(ratios):.2f}-{max(ratios):.2f}",
+        *comparison(ours, theirs),
         f"{max(peaks):.0f}",
         f"{gigaflops / (max(peaks) * options.threads):.0%}",
     ]
-
-
-def print_row(first: str, cells: list[str]) -> None:
-    padded = (cell.rjust(max(len(title), 9)) for cell, title in zip(cells, COLUMNS, strict=True))
-    print(first.ljust(max(map(len, WORKLOADS))), *padded, sep="  ", flush=True)
 
 
 def parse_options(cores: int) -> argparse.Namespace:
@@ -120,7 +74,7 @@ def main() -> None:
     os.environ.update(OMP_NUM_THREADS=str(len(cores)), MKL_NUM_THREADS=str(len(cores)))
 
     with ExitStack() as stack:
-        peers = [Peer(name, options.python, stack) for name in PEERS]
+        peers = [Peer(name, words, options.python, stack) for name, words in PEERS.items()]
         print(f"Processor: {processor()}")
         print("Peers:", ", ".join(f"{peer.name} {peer.version}" for peer in peers))
         print(f"fp32; threads: {len(cores)}, pinned to cores {cores}; rounds: {options.rounds}")
@@ -129,9 +83,9 @@ def main() -> None:
         if options.rounds < MIN_ROUNDS:
             print(f"Fewer than {MIN_ROUNDS} rounds: do not quote these figures.")
         print()
-        print_row("workload", COLUMNS)
+        print_row("workload", COLUMNS, COLUMNS)
         for workload in options.workloads:
-            print_row(workload, measure(workload, peers, options))
+            print_row(workload, measure(workload, peers, options), COLUMNS)
 
 
 if __name__ == "__main__":

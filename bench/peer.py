@@ -11,9 +11,8 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from problem import Train
-from workloads import WORKLOADS, Perceptron
+from workloads import GPU_WORKLOADS, WORKLOADS, Perceptron
 
-TURN_SECONDS = 1.0
 # A sample is many short steps, so that waiting for the last result costs next to nothing.
 SAMPLE_SECONDS = 0.02
 MIN_SAMPLES = 5
@@ -25,10 +24,10 @@ def seconds_per_step(train: Train, steps: int) -> float:
     return (time.perf_counter() - start) / steps
 
 
-def take_turn(train: Train, first_loss: float) -> float:
+def take_turn(train: Train, first_loss: float, seconds: float) -> float:
     steps = max(1, round(SAMPLE_SECONDS / seconds_per_step(train, 2)))
     samples: list[float] = []
-    deadline = time.perf_counter() + TURN_SECONDS
+    deadline = time.perf_counter() + seconds
     while len(samples) < MIN_SAMPLES or time.perf_counter() < deadline:
         samples.append(seconds_per_step(train, steps))
     loss = train(1)
@@ -37,12 +36,12 @@ def take_turn(train: Train, first_loss: float) -> float:
     return 1e6 * statistics.median(samples)
 
 
-def serve(version: str, prepare: Callable[[Perceptron], Train]) -> None:
+def serve(version: str, prepare: Callable[[Perceptron], Train], turn_seconds: float = 1) -> None:
     @lru_cache(maxsize=1)
     def compiled(name: str) -> tuple[Train, float]:
-        train = prepare(WORKLOADS[name])
+        train = prepare((WORKLOADS | GPU_WORKLOADS)[name])
         return train, train(1)
 
     print(version, flush=True)
     for line in sys.stdin:
-        print(take_turn(*compiled(line.strip())), flush=True)
+        print(take_turn(*compiled(line.strip()), turn_seconds), flush=True)

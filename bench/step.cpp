@@ -1,4 +1,5 @@
 // Times a training step on the CPU. The last line printed is the median, in microseconds.
+#include <chrono>
 #include <cstddef>
 #include <exception>
 #include <iostream>
@@ -11,12 +12,10 @@
 
 int main(int argc, char** argv) try {
     const std::vector<std::string> arguments(argv + 1, argv + argc);
-    if (arguments.size() != 3 || arguments[1].empty() ||
-        arguments[1].find_first_not_of("0123456789") != std::string::npos)
-        throw std::invalid_argument{"expected WORKLOAD THREADS fp32"};
+    if (arguments.size() != 3) throw std::invalid_argument{"expected WORKLOAD THREADS fp32"};
     if (arguments[2] != "fp32")
         throw std::invalid_argument{"the CPU backend computes in fp32 only, not " + arguments[2]};
-    nnet::thread_pool pool{std::stoul(arguments[1])};
+    nnet::thread_pool pool{bench::parse_count("THREADS", arguments[1])};
     const nnet::cpu backend{pool};
 
     const double microseconds =
@@ -25,7 +24,8 @@ int main(int argc, char** argv) try {
             nnet::trainer trainer{model, loss, nnet::sgd{.learn_rate = 0.01F}, {.batch = batch}};
             std::cout << arguments[0] << " on " << backend.description() << '\n';
             return bench::time_steps(trainer, bench::random_rows(batch, model.input_width(), 1),
-                                     bench::random_targets(loss, batch, model.output_width()), 1);
+                                     bench::random_targets(loss, batch, model.output_width()), 1,
+                                     std::chrono::seconds{1});
         });
     std::cout << microseconds << '\n';
 } catch (const std::exception& failure) {

@@ -60,11 +60,12 @@ inline auto random_targets(nnet::cross_entropy<> /*loss*/, std::size_t rows, std
     return labels;
 }
 
-/// The median microseconds of a step, over about a second. Each timing spans `burst` steps and the
-/// reading of their statistics, which waits for a backend that works ahead. Throws unless the loss
-/// falls.
+/// The median microseconds of a step, over about `duration`. Each timing spans `burst` steps and
+/// the reading of their statistics, which waits for a backend that works ahead. Throws unless the
+/// loss falls.
 template <class Trainer>
-double time_steps(Trainer& trainer, const auto& input, const auto& targets, int burst) {
+double time_steps(Trainer& trainer, const auto& input, const auto& targets, int burst,
+                  std::chrono::milliseconds duration) {
     using clock = std::chrono::steady_clock;
     const auto run = [&] {
         trainer.reset_statistics();
@@ -74,8 +75,7 @@ double time_steps(Trainer& trainer, const auto& input, const auto& targets, int 
     const double first_loss = run();
     double last_loss = first_loss;
     std::vector<double> times;
-    for (const auto end = clock::now() + std::chrono::seconds{1};
-         times.size() < 9 || clock::now() < end;) {
+    for (const auto end = clock::now() + duration; times.size() < 9 || clock::now() < end;) {
         const auto start = clock::now();
         last_loss = run();
         times.push_back(std::chrono::duration<double, std::micro>{clock::now() - start}.count());
@@ -85,6 +85,12 @@ double time_steps(Trainer& trainer, const auto& input, const auto& targets, int 
     if (!(last_loss < first_loss)) throw std::runtime_error{"the loss did not fall"};
     std::ranges::sort(times);
     return times[times.size() / 2] / burst;
+}
+
+inline std::size_t parse_count(const std::string& name, const std::string& digits) {
+    if (digits.empty() || digits.find_first_not_of("0123456789") != std::string::npos)
+        throw std::invalid_argument{"expected a number for " + name + ", found \"" + digits + '"'};
+    return std::stoul(digits);
 }
 
 } // namespace bench

@@ -1,6 +1,6 @@
 """Describes the training workloads for the peers; step.cpp has the same ones by the same names."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
 
@@ -15,6 +15,7 @@ class Perceptron:
     activation: Literal["relu", "sigmoid"]
     loss: Literal["squared error", "cross-entropy"]
     batch: int
+    precision: str = "fp32"
 
     @property
     def flops(self) -> int:
@@ -30,4 +31,15 @@ WORKLOADS = {
     "tiny-awkward": Perceptron((32, 61, 61, 61, 16), "relu", "squared error", 100),
     "image-awkward": Perceptron((784, 250, 61, 10), "relu", "cross-entropy", 100),
     "speech-awkward": Perceptron((440, *[1000] * 4, 2000), "sigmoid", "cross-entropy", 100),
+}
+
+# Each name is gpu_step's arguments: the workload, the batch and the precision.
+GPU_WORKLOADS = {
+    f"{name} {batch} {precision}": replace(WORKLOADS[name], batch=batch, precision=precision)
+    for name, batches, precisions in [
+        ("tiny", (256, 16384, 262144), ("bf16", "fp32")),
+        ("speech", (256, 4096), ("tf32", "bf16", "fp32")),
+    ]
+    for precision in precisions
+    for batch in batches
 }

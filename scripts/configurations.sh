@@ -1,6 +1,6 @@
 # Defines the named build configurations, and sets up and compiles one.
 
-configurations=(native clang asan tsan avx512 avx2 portable neon)
+configurations=(native clang asan tsan avx512 avx2 portable neon cuda cuda-host)
 build_packages=(g++ meson ninja-build pkg-config libboost-dev libhwy-dev doctest-dev
     nlohmann-json3-dev zlib1g-dev)
 jobs=${NNET_JOBS:-$(getconf _NPROCESSORS_ONLN)}
@@ -10,15 +10,17 @@ packages_of() {
     case $1 in
         clang) echo clang-19 ;;
         asan | tsan) echo clang-19 libclang-rt-19-dev llvm-19 ;; # llvm-19 puts lines in reports
+        cuda-host) echo "$(packages_of asan)" libboost-context-dev ;;
         neon) echo g++-aarch64-linux-gnu qemu-user ;;
     esac
 }
 
-# runs_here NAME: whether this processor can execute what the configuration builds.
+# runs_here NAME: whether this machine has the processor or the toolkit for the configuration.
 runs_here() {
     case $1 in
         avx512) grep -qw avx512vl /proc/cpuinfo ;;
         avx2) grep -qw avx2 /proc/cpuinfo ;;
+        cuda | cuda-host) command -v nvcc >/dev/null ;; # the harness takes Thrust from the toolkit
     esac
 }
 
@@ -37,10 +39,12 @@ configure() {
         asan) options=("${sanitized[@]}" '-Db_sanitize=address,undefined') ;;
         tsan) options=("${sanitized[@]}" -Db_sanitize=thread) ;;
         avx512 | avx2 | portable) options=(-Dprograms=false "-Dinstruction_set=$1") ;;
+        cuda) options=(-Dprograms=false -Dcuda=device) ;;
+        cuda-host) options=("${sanitized[@]}" '-Db_sanitize=address,undefined' -Dcuda=host) ;;
         neon) options=(-Dprograms=false -Dinstruction_set=portable --cross-file scripts/aarch64.ini) ;;
     esac
     case $1 in
-        clang | asan | tsan) compiler=(CXX=clang++-19) ;;
+        clang | asan | tsan | cuda-host) compiler=(CXX=clang++-19) ;;
     esac
     [[ -f $folder/build.ninja ]] && options+=(--reconfigure)
     output=$(env "${compiler[@]}" meson setup "$folder" "${options[@]}" 2>&1) && return

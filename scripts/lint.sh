@@ -13,7 +13,13 @@ lint_format() {
 
 # Covers every .cpp file that Meson builds, and our headers through them.
 lint_tidy() {
-    configure clang && run-clang-tidy-19 -p "$(folder_of clang)" -j "$jobs" -quiet '\.cpp$'
+    configure clang && run-clang-tidy-19 -p "$(folder_of clang)" -j "$jobs" -quiet '\.cpp$' || return
+    if ! runs_here cuda-host; then
+        echo "lint: skipped clang-tidy on the CUDA backend, because there is no CUDA toolkit"
+        return
+    fi
+    configure cuda-host &&
+        run-clang-tidy-19 -p "$(folder_of cuda-host)" -j "$jobs" -quiet '(tests/cuda|bench)/.*\.cpp$'
 }
 
 # The files of scripts/ share variables, so they are checked as part of ./dev.
@@ -33,7 +39,7 @@ lint_python() {
 
 run_lint() {
     need_packages "${build_packages[@]}" clang-19 clang-format-19 clang-tidy-19 git shellcheck \
-        python3-venv
+        python3-venv libboost-context-dev
     local check failed=()
     for check in format shell python tidy; do
         echo "== lint: $check"

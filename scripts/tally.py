@@ -30,7 +30,7 @@ def count_test(result: str, output: str, *, is_doctest: bool) -> Counter[str]:
 def count_run(outcome: str, log: Path) -> tuple[Counter[str], str]:
     """Gives one configuration's counts, and a note where they need one."""
     if outcome == "unsupported":
-        return Counter(skipped=1), " (this processor lacks the instruction set)"
+        return Counter(skipped=1), " (this machine lacks its instruction set or toolkit)"
     counts: Counter[str] = Counter()
     for line in log.read_text().splitlines() if log.exists() else []:
         test = json.loads(line)

@@ -32,6 +32,11 @@ doctest_main_dep = declare_dependency(
   include_directories: '.',
 )
 
+if get_option('cuda') != 'off'
+  subdir('cuda')
+  subdir_done()
+endif
+
 sources_by_folder = {'train': ['support/allocations.cpp']}
 foreach source : test_sources
   folder = source.split('/')[0]

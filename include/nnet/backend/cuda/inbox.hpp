@@ -22,10 +22,6 @@ class inbox {
 public:
     explicit inbox(const cuda_options& where) : where_{where} {}
 
-    inbox(const inbox&) = delete;
-    inbox& operator=(const inbox&) = delete;
-    ~inbox() { static_cast<void>(cudaStreamSynchronize(copies_.get())); }
-
     /// Says that all work on the batch so far is on the stream, and that the next array starts a
     /// new batch.
     void next_batch() { arrays_ = 0; }
@@ -56,7 +52,7 @@ public:
 private:
     struct array {
         pinned<std::byte> host;
-        device_buffer<float> device;
+        device_buffer<float> device; ///< Freed first, which waits for any copy.
     };
 
     struct slot {

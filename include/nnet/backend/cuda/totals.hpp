@@ -25,7 +25,7 @@ struct tally_record {
 class device_totals {
 public:
     explicit device_totals(const cuda_options& where)
-        : where_{where}, record_{where, 1}, fault_{make_pinned<step_fault>(1)} {
+        : where_{where}, fault_{make_pinned<step_fault>(1)}, record_{where, 1} {
         *fault_ = {};
     }
 
@@ -59,9 +59,9 @@ private:
     }
 
     cuda_options where_;
-    device_buffer<tally_record> record_;
-    pinned<step_fault>
-        fault_; ///< Written by the device, so that the host can look without waiting.
+    /// Written by the device, so that the host can look without waiting.
+    pinned<step_fault> fault_;
+    device_buffer<tally_record> record_; ///< Freed first, which waits for any kernel.
 };
 
 struct verdict_task {

@@ -10,7 +10,7 @@
 #include <thrust/for_each.h>
 #include <thrust/system/cpp/execution_policy.h>
 
-#include <stdexcept>
+#include <thrust/system_error.h>
 
 namespace cuda_host::detail {
 
@@ -20,7 +20,9 @@ class stream_policy : public thrust::system::cpp::execution_policy<stream_policy
 public:
     explicit stream_policy(cudaStream_t stream) {
         const cudaError_t status = cudaStreamSynchronize(stream);
-        if (status != cudaSuccess) throw std::runtime_error{cudaGetErrorString(status)};
+        if (status != cudaSuccess)
+            throw thrust::system_error{status, thrust::generic_category(),
+                                       cudaGetErrorString(status)};
     }
 
 private:

@@ -1,0 +1,59 @@
+// Times a training step on a GPU, with the batch already there. The last line printed is the
+// median, in microseconds. nvcc compiles this file as CUDA.
+#include <nnet/cuda.hpp>
+
+#include <chrono>
+#include <cstddef>
+#include <exception>
+#include <iostream>
+#include <stdexcept>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "workloads.hpp"
+
+namespace {
+
+nnet::precision parse_precision(const std::string& name) {
+    if (name == "fp32") return nnet::precision::fp32;
+    if (name == "tf32") return nnet::precision::tf32;
+    if (name == "bf16") return nnet::precision::bf16;
+    throw std::invalid_argument{"expected fp32, tf32 or bf16, found " + name};
+}
+
+struct timer {
+    nnet::cuda backend;
+    std::size_t batch;
+
+    template <class Network, class Loss>
+    double operator()(Loss loss, std::size_t /*batch on the CPU*/) const {
+        nnet::model<Network, nnet::cuda> model{nnet::seed{1}, backend};
+        nnet::trainer trainer{model, loss, nnet::sgd{.learn_rate = 0.01F}, {.batch = batch}};
+        const nnet::device_matrix input{backend, bench::random_rows(batch, model.input_width(), 1)};
+        const nnet::device_matrix targets{backend,
+                                          bench::random_targets(loss, batch, model.output_width())};
+        const int burst = batch * model.parameter_count() < 200'000'000 ? 200 : 20;
+        const std::chrono::milliseconds duration{100};
+        if constexpr (std::is_same_v<Loss, nnet::squared_error>)
+            return bench::time_steps(trainer, input, targets, burst, duration);
+        else
+            return bench::time_steps(trainer, input, targets.flat(), burst, duration);
+    }
+};
+
+} // namespace
+
+int main(int argc, char** argv) try {
+    const std::vector<std::string> arguments(argv + 1, argv + argc);
+    if (arguments.size() != 3)
+        throw std::invalid_argument{"expected WORKLOAD BATCH fp32|tf32|bf16"};
+    const timer time{nnet::cuda{{.precision = parse_precision(arguments[2])}},
+                     bench::parse_count("BATCH", arguments[1])};
+    std::cout << arguments[0] << " on " << time.backend.description() << '\n';
+    const double microseconds = bench::with_workload(arguments[0], time);
+    std::cout << microseconds << '\n';
+} catch (const std::exception& failure) {
+    std::cerr << "gpu_step: " << failure.what() << '\n';
+    return 1;
+}
