@@ -24,7 +24,7 @@ using setting_values = std::map<std::string, float>;
 struct layer_record {
     std::string name;
     std::size_t output = 0;
-    setting_values settings = {};
+    setting_values settings;
     training_options training = {};
 };
 
@@ -63,7 +63,7 @@ inline json layer_json(const layer_record& layer) {
 }
 
 inline layer_record parse_layer(const json_view& entry) {
-    layer_record layer{entry["name"].string(), entry["output"].count()};
+    layer_record layer{entry["name"].string(), entry["output"].count(), {}};
     if (entry.object().contains("settings"))
         for (const json_view settings = entry["settings"];
              const auto& [name, value] : settings.object())

@@ -31,7 +31,7 @@ inline constexpr const char* architecture_key = "nnet.architecture";
 inline architecture architecture_of(const layout& network) {
     architecture described{network.width(0), {}};
     for (const layer_info& layer : network.layers)
-        described.layers.push_back({std::string{layer.name}, layer.widths.output});
+        described.layers.push_back({std::string{layer.name}, layer.widths.output, {}});
     return described;
 }
 
@@ -63,7 +63,7 @@ inline widths dynamic_widths_in(const architecture& found, std::span<const width
     infer_widths(
         rules, [] { return dynamic; },
         [&](layer_widths both) {
-            wanted.layers.push_back({std::string{names[wanted.layers.size()]}, both.output});
+            wanted.layers.push_back({std::string{names[wanted.layers.size()]}, both.output, {}});
         });
     check_same_layers(wanted, found);
 
