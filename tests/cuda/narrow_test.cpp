@@ -18,7 +18,7 @@
 #include "support/user_layers.hpp"
 #include "support/values.hpp"
 
-namespace narrow_test {
+namespace {
 
 using nnet::dynamic;
 using nnet::precision;
@@ -26,6 +26,21 @@ using nnet::precision;
 /// Is not finite at 0, which is what the kernel pads with.
 struct logarithm : nnet::activation<logarithm> {
     static constexpr auto formula(auto x) { return log(x); }
+};
+
+/// A loss over whole rows, as a user might write one. It counts each row's visits in memory, and at
+/// the first is half the sum of squares.
+struct counting_loss {
+    nnet::matrix_view<float> visits;
+    nnet::reduction reduction = nnet::reduction::sum;
+
+    [[nodiscard]] auto program(const auto& y, const auto& t, const auto& gradient) const {
+        constexpr auto seen = nnet::expr::row_variable<4>;
+        const auto count = per_row(visits);
+        return nnet::expr::program(assign(nnet::score::loss, 0.5 * row_sum(square(y - t))),
+                                   assign(seen, count + 1), assign(count, seen),
+                                   gradient(count * seen * (y - t)));
+    }
 };
 
 // With small whole numbers for inputs and parameters, this one has nothing to round.
@@ -287,8 +302,7 @@ TEST_CASE("a narrow classifier takes chains, user activations, row weights and e
     }
 }
 
-TEST_CASE(
-    "a narrow network's last chain is differentiated, and no padding or unweighted NaN leaks") {
+TEST_CASE("a last chain and a user's loss work, and no NaN leaks from padding or a weight of 0") {
     const machine small;
     test::generator random{5};
     nnet::model<single, nnet::reference> model{nnet::seed{5}};
@@ -299,9 +313,12 @@ TEST_CASE(
                                  std::vector<double>(rows, 0.5)};
     batch.weights.back() = 0;
     batch.targets(rows - 1, 2) = test::not_a_number;
-    const outcome expected = oracle<single, nnet::huber>{model, {}, rows}.step(batch);
+    const outcome expected =
+        oracle<single, nnet::squared_error>{model, summed_squares, rows}.step(batch);
     for (const precision format : precisions) {
-        on_gpu<single, nnet::huber> found{model, {}, rows, gpu_in(format)};
+        nnet::detail::gpu::device_buffer<float> visits{{}, rows};
+        on_gpu<single, counting_loss> found{
+            model, {{visits.data(), rows, 1}}, rows, gpu_in(format)};
         CHECK(found.uses_tiles());
         check_close(model.layers(), found.step(in_floats(batch)), expected, tolerance(format));
     }
@@ -311,6 +328,21 @@ TEST_CASE("a network with a width above 128 takes the general path") {
     const machine small;
     test::generator random{6};
     CHECK_FALSE(check_whole_steps(whole_model(random, {4, 129, 4, 4, 4}), precision::fp32, {5}));
+}
+
+template <class Network, nnet::fusion Steps = nnet::fusion{}>
+bool plans_tiles() {
+    nnet::model<Network, nnet::cuda, Steps> model{nnet::seed{1}};
+    return nnet::trainer{model, nnet::squared_error{}, nnet::sgd{}}.plan().starts_with(
+        "on each tile");
+}
+
+TEST_CASE("a general layer, or fusion that is switched off, means the general path") {
+    const machine small;
+    CHECK(plans_tiles<single>());
+    CHECK_FALSE(plans_tiles<single, nnet::fusion{.row_tiles = false}>());
+    CHECK_FALSE(plans_tiles<single, nnet::fusion{.epilogues = false}>());
+    CHECK_FALSE(plans_tiles<nnet::sequential<single, nnet::layer_norm>>());
 }
 
 /// The first step of a new trainer, on values that do get rounded.
@@ -393,4 +425,4 @@ TEST_CASE(
 
 #endif
 
-} // namespace narrow_test
+} // namespace

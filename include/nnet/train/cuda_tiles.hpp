@@ -42,15 +42,10 @@ struct narrow_network {
     static constexpr auto count = static_cast<std::size_t>(
         std::ranges::count(traits, layer_kind::product, &layer_traits::kind));
 
-    /// The kernel's parameters hold about 100 bytes for each layer, and may take 32 KB.
-    static constexpr std::size_t most_layers = 96;
-    static constexpr bool
-        possible = Model::fusion_steps.row_tiles && Model::fusion_steps.epilogues && count > 0 &&
-                   Plan::layer_count <= most_layers&& std::ranges::count(traits,
-                                                                         layer_kind::general,
-                                                                         &layer_traits::kind) ==
-                       0;
-
+    static constexpr bool has_general_layer =
+        std::ranges::count(traits, layer_kind::general, &layer_traits::kind) != 0;
+    static constexpr bool too_deep = Plan::layer_count > 96;
+    static constexpr bool has_right_layers = count != 0 && !has_general_layer && !too_deep;
     static constexpr bool has_head = Plan::planned.stages[0].kind != layer_kind::product;
 
     static constexpr stage product(std::size_t index) {
@@ -115,10 +110,20 @@ class tiled_gradient<Objective, cuda> {
     using network = narrow_network<model_type, typename Objective::plan>;
     static constexpr std::size_t count = network::count;
 
+    /// A kernel's parameters may take 32 KB, of which the table and the loss need some.
+    static constexpr bool possible = [] {
+        constexpr fusion steps = model_type::fusion_steps;
+        if constexpr (steps.row_tiles && steps.epilogues && network::has_right_layers)
+            return sizeof(network::programs(typename layers_of<model_type>::objects{}, {},
+                                            std::make_index_sequence<count>{})) <= 20'000;
+        else
+            return false;
+    }();
+
 public:
     static bool suits([[maybe_unused]] const model_type& model,
                       [[maybe_unused]] const cuda& backend, std::size_t /*max_rows*/) {
-        if constexpr (network::possible) {
+        if constexpr (possible) {
             const layout& widths = *inside(model.parameters()).layout;
             return widths.widest() <= gpu::narrow::most_columns &&
                    network::arranger_for(widths, kernels_of(backend)).fits();
@@ -130,7 +135,7 @@ public:
     tiled_gradient(const shared_layout& layout, const cuda& backend,
                    [[maybe_unused]] std::size_t max_rows)
         : gradient_{layout, backend} {
-        if constexpr (network::possible) {
+        if constexpr (possible) {
             const gpu::cuda_kernels& kernels = kernels_of(backend);
             const auto arranger = network::arranger_for(*layout, kernels);
             const gpu::narrow::tile_layout tile = arranger.arrange(max_rows).table.tile;
@@ -153,14 +158,14 @@ public:
     const tensor_storage<cuda>&
     compute([[maybe_unused]] const Objective& goal, [[maybe_unused]] const Batch& rows,
             [[maybe_unused]] cuda& backend, [[maybe_unused]] gpu::cuda_kernels::totals& sums) {
-        if constexpr (network::possible) launch(goal, rows, kernels_of(backend), sums.data());
+        if constexpr (possible) launch(goal, rows, kernels_of(backend), sums);
         return gradient_;
     }
 
 private:
     template <class Batch>
     void launch(const Objective& goal, const Batch& rows, gpu::cuda_kernels& kernels,
-                double* tallies) {
+                gpu::cuda_kernels::totals& sums) {
         namespace narrow = gpu::narrow;
         auto [table, values, blocks] =
             network::arranger_for(*gradient_.layout, kernels).arrange(rows.rows());
@@ -180,7 +185,7 @@ private:
             .block_sums = block_sums_.data(),
             .block_tallies = block_tallies_.data(),
             .gradient = gradient_.buffer.data(),
-            .tallies = tallies,
+            .tallies = sums.data(),
             .blocks = blocks};
         const auto programs =
             network::programs(inside(*goal.model).layers, {values, gradients, goal.step_key},

@@ -75,7 +75,7 @@ public:
         }
         if (warp_ >= tally_count) return;
         const double sum =
-            sum_in_warp(tallies_of(tile) + std::size_t{warp_ * tile.rows}, tile.rows, 1);
+            sum_in_warp(tallies_of(tile) + std::size_t{warp_} * tile.rows, tile.rows, 1);
         if (own_lane() == 0) memory_.block_tallies[blockIdx.x * tally_count + warp_] = sum;
     }
 

@@ -80,8 +80,9 @@ struct scoring_team {
     }
 
     __device__ __forceinline__ void store_once(float* to, float value) const {
+        __syncwarp(); // Every member has read the old value.
         if (member == 0 && row.filled) *to = value;
-        __syncwarp();
+        __syncwarp(); // Every member can read the new one.
     }
 };
 
@@ -101,7 +102,7 @@ __device__ __forceinline__ void score_tile(Loss loss, const tile_layout& tile,
     const unsigned across = squares_for(last.outputs);
     const scoring_lanes<Format> lanes{
         {},
-        &object_at<float>(shared_memory() + tile.output) + std::size_t{scored * tile.output_stride},
+        &object_at<float>(shared_memory() + tile.output) + std::size_t{scored} * tile.output_stride,
         shared_memory() + last.dy + std::size_t{row / side * across * square_bytes<Format>},
         row % side,
         filled};
