@@ -18,7 +18,7 @@ static_assert(nnet::model<network>::layer_count() == LAYERS);
 
 } // namespace
 
-int main() {
+int main() { // NOLINT(bugprone-exception-escape): one fails the test, as it should
     nnet::model<network> model{nnet::seed{1}};
     const nnet::matrix<float> inputs(16, 4, 0.5F);
     const std::vector<int> labels(16, 2);

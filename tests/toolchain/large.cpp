@@ -7,7 +7,7 @@
 using network = nnet::sequential<nnet::input<3200>, nnet::affine<3200>, nnet::relu,
                                  nnet::affine<10>, nnet::softmax>;
 
-int main() {
+int main() { // NOLINT(bugprone-exception-escape): one fails the test, as it should
     const nnet::model<network> original{nnet::seed{1}};
     nnet::model<network> copy = original;
     const nnet::matrix<float> inputs(4, 3200, 0.1F);

@@ -8,7 +8,7 @@
 using network =
     nnet::sequential<nnet::input<2>, nnet::affine<37>, nnet::tanh, nnet::affine<2>, nnet::softmax>;
 
-void PART() {
+void PART() { // NOLINT(misc-use-internal-linkage): a generated main calls it
     nnet::model<network> model{nnet::seed{1}};
     const nnet::matrix<float> inputs{{0, 0}, {0, 1}, {1, 0}, {1, 1}};
     const std::vector<int> labels{0, 1, 1, 0};
