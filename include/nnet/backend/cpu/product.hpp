@@ -52,8 +52,10 @@ struct product {
     /// `part` is at most `block_rows` x `block_columns`, and starts on a panel's edge.
     void compute(const block& part, product_scratch& scratch) const {
         const std::size_t depth = a.columns();
-        if (a.rows() <= few_rows && !a.transposed && b.transposed && depth > 0)
-            return compute_by_dots(part);
+        if (a.rows() <= few_rows && !a.transposed && b.transposed && depth > 0) {
+            compute_by_dots(part);
+            return;
+        }
         const std::size_t blocks = std::max<std::size_t>(divide_up(depth, block_depth), 1);
         const std::size_t step = round_up(divide_up(depth, blocks), lane_count);
         std::size_t k = 0;
@@ -94,7 +96,7 @@ private:
                         scratch.strips.data());
 
         strip_product strip{};
-        strip.a_row_step = a.row_step();
+        strip.a_row_step = depth > 0 ? a.row_step() : 0; // with no terms, `strip.a` stays null
         strip.a_depth_step = packs_left ? strip_height : a.column_step();
         strip.depth = depth;
         strip.resume = k > 0;
