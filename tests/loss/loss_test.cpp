@@ -2,6 +2,7 @@
 // against finite differences, and the tested backend against the reference.
 #include <cmath>
 #include <functional>
+#include <numbers>
 #include <numeric>
 #include <vector>
 
@@ -26,8 +27,10 @@ enum class kind : std::uint8_t { labels, sparse, dense };
 struct targets {
     kind form = kind::dense;
     table dense;
+    // NOLINTBEGIN(*-redundant-member-init): they may be left out
     std::vector<int> labels = {};
     std::vector<std::vector<nnet::sparse_entry<double>>> sparse = {};
+    // NOLINTEND(*-redundant-member-init)
 
     template <class T>
     [[nodiscard]] nnet::sparse_matrix<T> sparse_rows() const {
@@ -80,7 +83,7 @@ scored score(const Loss& loss, const table& y, const targets& t,
              const std::vector<double>& weights = {}) {
     using scalar = typename Backend::scalar;
     Backend backend;
-    const nnet::matrix<scalar> output{y};
+    const nnet::matrix<scalar> output{y.view()};
     const std::vector<scalar> row_weights = converted<scalar>(weights);
     nnet::matrix<scalar> gradient(y.rows(), y.columns(), 7);
     const auto statistics = t.visit<scalar>([&](const auto& rows) {
@@ -252,7 +255,7 @@ TEST_CASE("the gradient at the logits is (sum of t) y - t, and repeated ids add 
 
 TEST_CASE("statistics give weight, loss, target entropy and accuracy, with row weights") {
     const table y{{0.5, 0.25, 0.25}, {0.25, 0.25, 0.5}};
-    const double bit = std::log(2.0);
+    const double bit = std::numbers::ln2;
     const auto soft = score(nnet::cross_entropy{}, y, dense({{1, 0, 0}, {0.5, 0.5, 0}}), {3, 1});
     CHECK(error(soft.sums(), table{{4, 5 * bit, bit, 3}}) <= 1e-6);
     CHECK(printed(soft.statistics) ==
@@ -286,14 +289,14 @@ TEST_CASE("a row of weight 0 counts for nothing, even if its target is NaN") {
     CHECK(squared.sums() == table{{2, 2, 0, 0}});
     CHECK(squared.gradient == table{{0, 0}, {-4, 0}});
     const scored entropy = score(on_logits, y, t, {0, 2});
-    CHECK(error(entropy.sums(), table{{2, 2 * std::log(2.0), 0, 2}}) <= 1e-6);
+    CHECK(error(entropy.sums(), table{{2, 2 * std::numbers::ln2, 0, 2}}) <= 1e-6);
     CHECK(error(entropy.gradient, table{{0, 0}, {-1, 1}}) <= 1e-6);
 }
 
 TEST_CASE("losses on logits are exact for huge and infinite ones") {
     const scored many =
         score(on_logits, {{1e4, -1e4, 0}, {1e4, -1e4, 0}, {-infinity, 0, 0}}, labelled({0, 1, 2}));
-    CHECK(error(many.statistics.totals().loss, 2e4 + std::log(2.0)) <= 1e-7);
+    CHECK(error(many.statistics.totals().loss, 2e4 + std::numbers::ln2) <= 1e-7);
     CHECK(error(many.gradient, table{{0, 0, 0}, {1, -1, 0}, {0, 0.5, -0.5}}) <= 1e-6);
     CHECK(score(on_logits, {{-infinity, 0}}, labelled({0})).statistics.average_loss() == infinity);
 

@@ -16,7 +16,7 @@ struct outcome {
 template <class Model>
 outcome run_passes(const Model& model, const table& input, const table& output_gradient) {
     using matrix = nnet::matrix<typename Model::scalar>;
-    const matrix x{input};
+    const matrix x{input.view()};
     nnet::workspace work{model, nnet::max_rows{x.rows()}};
     nnet::tape record{model, nnet::max_rows{x.rows()}};
     nnet::tensor_set gradient{model};

@@ -111,7 +111,7 @@ inline double error(double found, double expected) {
 }
 
 [[gnu::noinline]] inline table transpose(const table& a) {
-    return tabulate({a.columns(), a.rows()}, [&](auto row, auto column) { return a(column, row); });
+    return tabulate({a.columns(), a.rows()}, [&](auto i, auto j) { return a(j, i); });
 }
 
 [[gnu::noinline]] inline table product(const table& a, const table& b) {

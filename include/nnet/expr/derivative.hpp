@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <numbers>
+#include <type_traits>
 
 #include "nnet/expr/functions.hpp"
 #include "nnet/expr/leaves.hpp"
@@ -71,7 +72,8 @@ inline constexpr bool depends_on = std::same_as<Tree, By>;
 
 template <class Op, class... Args, class By>
 inline constexpr bool depends_on<node<Op, Args...>, By> =
-    std::same_as<node<Op, Args...>, By> || (depends_on<Args, By> || ...);
+    std::disjunction_v<std::is_same<node<Op, Args...>, By>,
+                       std::bool_constant<depends_on<Args, By>>...>;
 
 template <class Op, class Arg, class By>
 inline constexpr bool depends_on<row_reduction<Op, Arg>, By> = depends_on<Arg, By>;

@@ -50,6 +50,7 @@ private:
 
         template <class Lanes>
         NNET_KERNEL_INLINE auto operator()(Lanes position) const {
+            // NOLINTNEXTLINE(misc-const-correctness): a statement may assign to its variables
             cursor<Lanes> here{position, row, variables};
             return tree(here);
         }

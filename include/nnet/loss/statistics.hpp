@@ -47,8 +47,8 @@ public:
         add(sums_, other.sums_);
         add(ended_, other.ended_);
         classifies_ = classifies_ || other.classifies_;
-        for (std::size_t i = 0, count = other.stretches_.size(); i < count; ++i)
-            stretches_.push_back(other.stretches_[i]);
+        const std::vector<double> more = other.stretches_; // `other` may be this very object
+        stretches_.insert(stretches_.end(), more.begin(), more.end());
         return *this;
     }
 

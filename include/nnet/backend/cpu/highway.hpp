@@ -54,7 +54,8 @@ constexpr std::size_t vector_registers = (HWY_ARCH_ARM_A64 != 0 || lane_count ==
 
 constexpr std::string_view instruction_set_name() {
     if (lane_count == 1 || HWY_TARGET == HWY_EMU128) return "portable";
-    if (HWY_ARCH_X86 != 0) return lane_count == 16 ? "AVX-512" : (lane_count == 8 ? "AVX2" : "SSE");
+    if (HWY_ARCH_X86 != 0 && lane_count == 16) return "AVX-512";
+    if (HWY_ARCH_X86 != 0) return lane_count == 8 ? "AVX2" : "SSE";
     return HWY_ARCH_ARM != 0 ? "NEON" : "128-bit vectors";
 }
 
