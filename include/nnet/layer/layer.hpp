@@ -83,7 +83,7 @@ struct tensor_slot {
 template <class T>
 struct tensor_views {
     T* first = nullptr;
-    std::span<const tensor_slot> slots = {}; // NOLINT(*-redundant-member-init): may be left out
+    std::span<const tensor_slot> slots = {};
 
     matrix_view<T> operator[](std::size_t index) const {
         if (index >= slots.size())

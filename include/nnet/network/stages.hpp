@@ -139,21 +139,22 @@ template <class Backend, class Layer, class Sink>
                                         [[maybe_unused]] Sink& sink) {
     using view = matrix_view<const typename Backend::scalar>;
     constexpr layer_traits traits = traits_of<Layer>();
-    backward_pass<Backend> pass{here.memory->backend,
-                                traits.needs_input ? here.input(index) : view{},
-                                traits.needs_output ? here.input(index + 1) : view{},
-                                here.saved(index),
-                                here.parameters->of_layer(index),
-                                here.noise(index),
-                                here.gradient(index + 1),
-                                here.gradient(index),
-                                {}};
+    const backward_pass<Backend> pass{here.memory->backend,
+                                      traits.needs_input ? here.input(index) : view{},
+                                      traits.needs_output ? here.input(index + 1) : view{},
+                                      here.saved(index),
+                                      here.parameters->of_layer(index),
+                                      here.noise(index),
+                                      here.gradient(index + 1),
+                                      here.gradient(index),
+                                      {}};
     if (wants_input_gradient) layer.backward(pass);
     if constexpr (has_parameters<Layer>) {
         if (!sink.trains(index)) return;
         sink.take_layer(index, [&](const auto& gradients) {
-            pass.gradients = gradients;
-            layer.parameter_gradients(pass);
+            backward_pass<Backend> with_gradients = pass;
+            with_gradients.gradients = gradients;
+            layer.parameter_gradients(with_gradients);
         });
     }
 }

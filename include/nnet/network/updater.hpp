@@ -100,10 +100,14 @@ private:
         return tensor;
     }
 
-    void limit_norm(const tensor_slot& slot) const {
-        float limit = options[slot.layer].max_norm;
+    [[nodiscard]] float max_norm(std::size_t layer) const {
         if constexpr (requires { optimiser->max_norm; })
-            if (limit == 0) limit = optimiser->max_norm;
+            if (options[layer].max_norm == 0) return optimiser->max_norm;
+        return options[layer].max_norm;
+    }
+
+    void limit_norm(const tensor_slot& slot) const {
+        const float limit = max_norm(slot.layer);
         if (limit == 0 || slot.declared.role != parameter_role::weight) return;
         const auto w = parameters->view(slot);
         constexpr auto factor = expr::row_variable<0>;

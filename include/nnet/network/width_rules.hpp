@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <optional>
 #include <span>
+#include <type_traits>
 
 #include "nnet/core/extent.hpp"
 #include "nnet/layer/layer.hpp"
@@ -25,11 +26,11 @@ template <class Layer>
 inline constexpr width_rule rule_of = [] {
     width_rule rule;
     if constexpr (requires { Layer::input_width; }) rule.expects = Layer::input_width;
+    if constexpr (requires { requires std::is_integral_v<decltype(Layer::output_width)>; })
+        rule.gives = Layer::output_width;
     if constexpr (requires { Layer::output_width(dynamic); }) {
         rule.derives = &Layer::output_width;
         rule.is_derived = true;
-    } else if constexpr (requires { Layer::output_width; }) {
-        rule.gives = Layer::output_width;
     }
     return rule;
 }();

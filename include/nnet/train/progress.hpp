@@ -34,12 +34,17 @@ struct progress_bar {
             now.seconds == 0 ? 0 : static_cast<double>(now.rows_done) / now.seconds;
         std::string bar(static_cast<std::size_t>(done * width), '=');
         bar.resize(width, ' ');
-        std::cerr << detail::text(
-            terminal ? "\r" : "", "epoch ", std::setw(2), now.epoch,
-            terminal ? " [" + bar + "] " : ": ", std::fixed, std::setprecision(4), "loss ",
-            now.statistics.average_loss(), std::setprecision(0), ", ", speed, " rows/s, ",
-            std::setprecision(1), finished ? now.seconds : now.seconds * (1 - done) / done,
-            finished ? " s" : " s left", terminal ? "\x1b[K" : "", finished ? "\n" : "");
+        const std::string figures = detail::text(
+            std::fixed, std::setprecision(4), "loss ", now.statistics.average_loss(),
+            std::setprecision(0), ", ", speed, " rows/s, ", std::setprecision(1),
+            finished ? now.seconds : now.seconds * (1 - done) / done, finished ? " s" : " s left");
+        const std::string epoch = detail::text("epoch ", std::setw(2), now.epoch);
+        // Wrapping is off while the bar is drawn, or a narrow terminal would fill with old bars.
+        if (terminal)
+            std::cerr << "\r\x1b[?7l" + epoch + " [" + bar + "] " + figures + "\x1b[K\x1b[?7h";
+        else
+            std::cerr << epoch + ": " + figures;
+        if (finished) std::cerr << '\n';
     }
 
 private:

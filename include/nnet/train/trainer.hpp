@@ -49,6 +49,9 @@ public:
     trainer(Model& model, Loss loss, Optimiser optimiser, const trainer_options& options = {})
         : model_{&model}, loss_{std::move(loss)}, optimiser_{std::move(optimiser)},
           options_{checked(options)}, stepper_{model, optimiser_, choose_backend(), options.batch} {
+        // A loss that does not suit the last layer says so here, not from deep inside a step.
+        detail::check_settings(
+            detail::loss_following(loss_, model.template layer<goal_type::last>()));
     }
 
     /// One update from one batch. An empty batch does nothing. It allocates nothing, except to
@@ -153,7 +156,7 @@ public:
 private:
     using clock = std::chrono::steady_clock;
 
-    static const trainer_options& checked(const trainer_options& options) {
+    static trainer_options checked(const trainer_options& options) {
         if (options.batch == 0)
             detail::fail("trainer: expected a batch of at least 1 row, found 0");
         if (options.threads == 0) detail::fail("trainer: expected at least 1 thread, found 0");

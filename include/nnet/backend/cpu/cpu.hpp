@@ -47,7 +47,7 @@ public:
 
 private:
     template <class Backend>
-    friend auto& detail::kernels_of(Backend&);
+    friend auto& detail::kernels_of(Backend& backend);
 
     static_assert(detail::primitives<detail::cpu_kernels>);
     detail::cpu_kernels kernels_;

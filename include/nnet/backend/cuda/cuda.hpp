@@ -41,7 +41,7 @@ public:
 
 private:
     template <class Backend>
-    friend auto& detail::kernels_of(Backend&);
+    friend auto& detail::kernels_of(Backend& backend);
 
     static_assert(detail::primitives<detail::gpu::cuda_kernels>);
     detail::gpu::cuda_kernels kernels_;

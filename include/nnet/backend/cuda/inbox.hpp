@@ -72,10 +72,12 @@ private:
         current_ = (current_ + 1) % slots_.size();
         const slot& next = slots_[current_];
         const cudaError_t state = cudaEventQuery(next.copied.get());
-        if (state == cudaErrorNotReady)
+        if (state == cudaErrorNotReady) {
+            static_cast<void>(cudaGetLastError()); // or Thrust would take it for a failure
             check(cudaEventSynchronize(next.copied.get()), "cudaEventSynchronize");
-        else
+        } else {
             check(state, "cudaEventQuery");
+        }
         check(cudaStreamWaitEvent(copies_.get(), next.used.get(), 0), "cudaStreamWaitEvent");
     }
 

@@ -106,7 +106,7 @@ public:
 
 private:
     template <class Backend>
-    friend auto& detail::kernels_of(Backend&);
+    friend auto& detail::kernels_of(Backend& backend);
 
     detail::reference_kernels kernels_;
 };
