@@ -11,8 +11,7 @@
 
 namespace nnet {
 
-/// What the two sides of a product are rounded to. Sums, parameters and all that is stored stay in
-/// single precision.
+/// What the two sides of a product are rounded to. Sums and parameters stay in single precision.
 enum class precision : std::uint8_t { fp32, tf32, bf16 };
 
 struct cuda_options {
