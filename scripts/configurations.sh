@@ -31,7 +31,8 @@ folder_of() {
 # configure NAME: sets the folder up, or brings its options up to date. Quiet unless it fails.
 configure() {
     local folder output compiler=() options=()
-    local sanitized=(-Dprograms=false -Doptimization=1 -Db_lundef=false
+    # Without optimisation they build in a third of the time, and no access is optimised away.
+    local sanitized=(-Dprograms=false -Doptimization=0 -Db_lundef=false
         '-Dcpp_args=-gline-tables-only -fno-sanitize-recover=all')
     folder=$(folder_of "$1")
     case $1 in

@@ -44,8 +44,7 @@ endif
 nvcc = find_program('nvcc')
 nvcc_compile = [
   '-x', 'cu', '-std=c++20', '--expt-relaxed-constexpr',
-  '-gencode=arch=compute_80,code=sm_80',
-  '-gencode=arch=compute_90,code=[sm_90,compute_90]',
+  '-gencode=arch=compute_80,code=[sm_80,sm_90,compute_80]', # one pass of the slow front end
   '-Xcompiler=-Wall,-Wextra,-Wconversion', '--Werror=all-warnings',
   '-Xptxas=--warn-on-spills,--warning-as-error',
   '-I' + meson.project_source_root() / 'include',

@@ -27,10 +27,8 @@ enum class kind : std::uint8_t { labels, sparse, dense };
 struct targets {
     kind form = kind::dense;
     table dense;
-    // NOLINTBEGIN(*-redundant-member-init): they may be left out
     std::vector<int> labels = {};
     std::vector<std::vector<nnet::sparse_entry<double>>> sparse = {};
-    // NOLINTEND(*-redundant-member-init)
 
     template <class T>
     [[nodiscard]] nnet::sparse_matrix<T> sparse_rows() const {

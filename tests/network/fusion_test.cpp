@@ -87,7 +87,7 @@ struct training_case {
     nnet::widths widths;
     examples data;
     nnet::reduction divisor = nnet::reduction::mean;
-    std::vector<std::size_t> frozen = {}; // NOLINT(*-redundant-member-init): may be left out
+    std::vector<std::size_t> frozen = {};
 };
 
 struct trained {
