@@ -36,6 +36,7 @@ gpu_bench() {
 }
 
 run_gpu() {
+    local tool
     [[ -z $* || $* == --prebuilt ]] || usage_error "gpu takes only --prebuilt"
     if ! nvidia-smi --list-gpus 2>/dev/null | grep '^GPU'; then
         echo "dev: skipped, because this machine has no NVIDIA GPU"
@@ -49,11 +50,13 @@ run_gpu() {
     fi
     gpu_part tests build/cuda/tests/cuda/gpu_tests
     gpu_part memcheck gpu_sanitize memcheck
-    # These two are slow, so they take the tests that aim at the kernels with barriers.
-    gpu_part racecheck gpu_sanitize racecheck '--source-file=*/kernels_test.cpp,*/narrow_test.cpp'
-    gpu_part synccheck gpu_sanitize synccheck '--source-file=*/kernels_test.cpp,*/narrow_test.cpp'
+    # These two are slow, so they take the smaller tests that aim at the kernels with barriers.
+    for tool in racecheck synccheck; do
+        gpu_part "$tool" gpu_sanitize "$tool" '--source-file=*/kernels_test.cpp,*/narrow_test.cpp' \
+            '--test-case-exclude=*every edge of a tile*,*any widths*'
+    done
     gpu_part benchmarks gpu_bench
     echo "$gpu_passed passed, $gpu_failed failed, $gpu_skipped skipped"
     ((gpu_failed == 0)) || return 1
-    ((gpu_passed > 0)) || return 77
+    ((gpu_skipped == 0)) || return 77
 }

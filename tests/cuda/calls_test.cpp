@@ -81,6 +81,17 @@ TEST_CASE_FIXTURE(fresh_harness, "a step has one kernel for the loss and one for
     CHECK(cuda_host::count().node_updates == 3);
 }
 
+TEST_CASE_FIXTURE(fresh_harness,
+                  "scratch memory that grows within a step causes no second capture") {
+    using network = nnet::sequential<nnet::input<9>, nnet::affine<4>, nnet::tanh, nnet::affine<130>,
+                                     nnet::tanh, nnet::affine<5>, nnet::softmax>;
+    nnet::model<network, nnet::cuda> model{nnet::seed{1}};
+    nnet::trainer trainer{model, nnet::cross_entropy{}, test::steady_adam};
+    trainer.step(batch.inputs, batch.labels);
+    trainer.step(batch.inputs, batch.labels);
+    CHECK(cuda_host::count().graph_captures == 1);
+}
+
 TEST_CASE_FIXTURE(fresh_harness, "each batch size is captured once, however many there are") {
     learner<nnet::cuda> gpu{{}, 20};
     learner<nnet::reference> exact{{}, 20};
@@ -95,9 +106,8 @@ TEST_CASE_FIXTURE(fresh_harness, "each batch size is captured once, however many
     CHECK(test::error(gpu.parameters(), exact.parameters()) <= test::float_tolerance);
 }
 
-TEST_CASE_FIXTURE(fresh_harness,
-                  "a bias and a ReLU join cuBLAS's epilogue in inference, if it has one") {
-    using network = nnet::sequential<nnet::input<9>, nnet::affine<8>, nnet::relu, nnet::affine<4>>;
+TEST_CASE_FIXTURE(fresh_harness, "a bias joins cuBLAS's epilogue, if it has one") {
+    using network = nnet::sequential<nnet::input<9>, nnet::affine<8>, nnet::affine<4>>;
     const auto infer = [&](bool has_epilogues) {
         const nnet::model<network, nnet::cuda> model{nnet::seed{1}};
         nnet::workspace work{model, nnet::max_rows{16}};
@@ -130,6 +140,11 @@ TEST_CASE_FIXTURE(fresh_harness,
     const nnet::device_matrix elsewhere{second, batch.inputs};
     learner<nnet::cuda> gpu;
     CHECK_REFUSED("memory of device 1", gpu.trainer.step(elsewhere, batch.labels));
+
+    nnet::workspace work{gpu.model, nnet::max_rows{16}};
+    gpu.model = test::wide_model{nnet::seed{1}, second};
+    CHECK_REFUSED("the trainer is on device 0", gpu.step(batch));
+    CHECK_REFUSED("the workspace is on device 0", gpu.model.forward(batch.inputs, work));
 }
 
 TEST_CASE_FIXTURE(fresh_harness, "no driver, no GPU and no memory are each named") {

@@ -63,7 +63,8 @@ foreach name, program : {
       input: source,
       output: '@BASENAME@.o',
       depfile: '@BASENAME@.d',
-      command: [nvcc, nvcc_compile, program['flags']],
+      # This test's oracle has a tile of rows for every multiprocessor to compute.
+      command: [nvcc, nvcc_compile, program['flags'], import('fs').stem(source) == 'narrow_test' ? ['-O2'] : []],
     )
   endforeach
   nvcc_programs += {

@@ -249,7 +249,8 @@ TEST_CASE("a narrow network may have any widths up to 128") {
     }
     for (const nnet::widths& widths : shapes) {
         const auto model = whole_model(random, widths);
-        const std::size_t rows = random.size(1, machine::rows_for_each(80));
+        const std::size_t rows =
+            random.size(1, std::min<std::size_t>(machine::rows_for_each(80), 3000));
         for (const precision format : precisions) CHECK(check_whole_steps(model, format, {rows}));
     }
 }

@@ -67,6 +67,9 @@ TEST_CASE("an epoch gives the same bits from host and device data, on any stream
     learner<nnet::cuda> from_both{backend};
     from_both.trainer.epoch(inputs, data.labels, {weights});
     CHECK(from_both.parameters() == from_host.parameters());
+
+    from_both.model = test::wide_model{nnet::seed{1}};
+    CHECK_REFUSED("on another stream", from_both.trainer.epoch(data.inputs, data.labels));
 }
 
 TEST_CASE("results come back where the input lay") {

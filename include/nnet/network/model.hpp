@@ -72,7 +72,7 @@ public:
     matrix_view<const scalar> forward(matrix_view<const scalar> input,
                                       workspace<model>& work) const {
         auto& state = detail::inside(work);
-        state.begin(layout(), input.shape(), "workspace");
+        state.begin(detail::inside(parameters_), input.shape(), "workspace");
         auto& kernels = detail::kernels_of(state.memory.backend);
         [[maybe_unused]] const auto call = kernels.enter();
         const auto rows = state.memory.clear_of(kernels.receive(input));
@@ -82,7 +82,7 @@ public:
     /// Training: with dropout, and keeping what `backward` needs, the input included.
     matrix_view<const scalar> forward(matrix_view<const scalar> input, tape<model>& record) const {
         auto& state = detail::inside(record);
-        state.begin(layout(), input.shape(), "tape");
+        state.begin(detail::inside(parameters_), input.shape(), "tape");
         state.step_key = detail::key_for(seed(), detail::random_use::noise)[record.step()];
         record.set_step(record.step() + 1);
         const auto here = frame_on(state);
@@ -101,9 +101,10 @@ public:
     /// Also adds the derivatives by the parameters, of frozen layers too, to `gradient`.
     matrix_view<const scalar> backward(matrix_view<const scalar> output_gradient,
                                        tape<model>& record, tensor_set<Backend>& gradient) const {
-        detail::check_same_layout(layout(), detail::inside(gradient).layout, "gradient");
+        auto& sums = detail::inside(gradient);
+        detail::inside(parameters_).check_part(sums.layout, sums.backend, "gradient");
         return run_backward(output_gradient, detail::inside(record),
-                            detail::gradient_sink<Backend>{&detail::inside(gradient)});
+                            detail::gradient_sink<Backend>{&sums});
     }
 
     [[nodiscard]] static constexpr std::size_t layer_count() { return layer_types::size; }
@@ -187,7 +188,7 @@ private:
 
     matrix_view<const scalar> run_backward(matrix_view<const scalar> output_gradient,
                                            detail::workspace_state<model>& state, auto sink) const {
-        detail::check_same_layout(layout(), state.memory.layout, "tape");
+        detail::inside(parameters_).check_part(state.memory.layout, state.memory.backend, "tape");
         if (!state.forward_rows) detail::fail("backward: the tape holds no forward pass");
         const auto here = frame_on(state);
         const auto start = here.gradient(layer_count());

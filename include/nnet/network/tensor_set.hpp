@@ -58,6 +58,26 @@ struct tensor_storage {
         return {slots.empty() ? nullptr : view(slots[0]).data(), slots};
     }
 
+    /// Throws unless a tape, a gradient or a trainer was made for a model like this one. On a
+    /// device, its work must also be in order with this model's, on the same stream.
+    void check_part(const shared_layout& its_layout, [[maybe_unused]] const Backend& its_backend,
+                    std::string_view what) const {
+        check_reader(its_layout, its_backend, what);
+        if constexpr (kernels_type<Backend>::is_device)
+            if (its_backend.options().stream != backend.options().stream)
+                fail("the ", what, " was made for a model on another stream");
+    }
+
+    /// The same for a workspace, which only reads the model, and so may have a stream of its own.
+    void check_reader(const shared_layout& its_layout, [[maybe_unused]] const Backend& its_backend,
+                      std::string_view what) const {
+        check_same_layout(layout, its_layout, what);
+        if constexpr (kernels_type<Backend>::is_device)
+            if (its_backend.options().device != backend.options().device)
+                fail("the ", what, " is on device ", its_backend.options().device,
+                     ", but the model is on device ", backend.options().device);
+    }
+
     /// The whole buffer as one row. Its padding is zero, and stays so under sums and products.
     [[nodiscard]] matrix_view<scalar> whole() { return {buffer.data(), 1, layout->buffer_size}; }
 };

@@ -139,8 +139,9 @@ public:
     /// count once for each.
     void apply(const tensor_set<backend_type>& gradient, std::size_t summed_rows = 1) {
         auto& parameters = detail::inside(model_->parameters());
-        detail::check_same_layout(parameters.layout, memory_.layout, "updater");
-        detail::check_same_layout(parameters.layout, detail::inside(gradient).layout, "gradient");
+        parameters.check_part(memory_.layout, backend_, "updater");
+        parameters.check_part(detail::inside(gradient).layout, detail::inside(gradient).backend,
+                              "gradient");
         memory_.prepare(optimiser_, backend_);
         const detail::update_sink<backend_type, Optimiser> sink{
             &optimiser_, &memory_,

@@ -25,8 +25,8 @@ struct max_rows {
 
 enum class keep : std::uint8_t {
     what_is_needed,
-    /// Every layer's output, and on a tape its gradient, can be read. The kernels stay fused, and
-    /// give the same bits.
+    /// Every layer's output, and on a tape its gradient, can be read. The kernels stay fused,
+    /// and on the CPU give the same bits.
     every_layer,
 };
 
@@ -62,9 +62,12 @@ struct workspace_state {
     workspace_state(const Model& model, const backend_type& backend, activation_needs needs)
         : memory{inside(model.parameters()).layout, backend, plan_of<Model>::view(), needs} {}
 
-    void begin(const shared_layout& model, shape input, std::string_view name) {
-        check_same_layout(model, memory.layout, name);
-        check_input(*model, input);
+    void begin(const tensor_storage<backend_type>& model, shape input, std::string_view name) {
+        if (memory.wanted.backward)
+            model.check_part(memory.layout, memory.backend, name);
+        else
+            model.check_reader(memory.layout, memory.backend, name);
+        check_input(*model.layout, input);
         if (input.rows > memory.wanted.rows)
             fail("input: found ", input.rows, " rows, but the ", name, " was made for at most ",
                  memory.wanted.rows);
@@ -108,7 +111,8 @@ public:
     workspace(const Model& model, max_rows rows, keep kept = keep::what_is_needed)
         : workspace{model, rows, model.backend(), kept} {}
 
-    /// Runs on another backend object than the model's: another pool, say.
+    /// Runs on another backend object than the model's: another pool, say, or another stream of
+    /// its device. On another stream, it is for the caller to wait for changes to the model.
     workspace(const Model& model, max_rows rows, const typename Model::backend_type& backend,
               keep kept = keep::what_is_needed)
         : inside_{model, backend, {.rows = rows.value, .everything = kept == keep::every_layer}} {}

@@ -110,6 +110,7 @@ public:
     }
 
     [[nodiscard]] auto& kernels() { return kernels_of(memory_.backend); }
+    [[nodiscard]] const backend_type& backend() const { return memory_.backend; }
     [[nodiscard]] const shared_layout& layout() const { return memory_.layout; }
 
     [[nodiscard]] training_route route() const {

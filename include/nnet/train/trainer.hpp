@@ -176,8 +176,8 @@ private:
     template <class Targets>
     [[nodiscard]] auto sized_batch(inputs input, const Targets& targets,
                                    const row_info<scalar>& info) const {
-        detail::check_same_layout(detail::inside(model_->parameters()).layout, stepper_.layout(),
-                                  "trainer");
+        detail::inside(model_->parameters())
+            .check_part(stepper_.layout(), stepper_.backend(), "trainer");
         detail::check_input(*stepper_.layout(), input.shape());
         const auto rows = detail::as_targets<scalar>(targets);
         detail::check_sizes(rows, info, {input.rows(), model_->output_width()});

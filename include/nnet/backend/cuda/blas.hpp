@@ -166,7 +166,7 @@ public:
         const blas_problem problem{
             {blas_matrix{b.view}, blas_matrix{a.view}, blas_matrix{form.out}},
             {operation(b), operation(a)},
-            epilogue_of(form),
+            form.bias == nullptr ? CUBLASLT_EPILOGUE_DEFAULT : CUBLASLT_EPILOGUE_BIAS,
             alignment_of(form.bias)};
         blas_plan& plan = plans_
                               .try_emplace(problem, handle_.get(), problem,
@@ -183,12 +183,6 @@ public:
 
 private:
     using owned_handle = owned<cublasLtHandle_t, cublasLtDestroy>;
-
-    static cublasLtEpilogue_t epilogue_of(const blas_epilogue& form) {
-        if (form.bias != nullptr)
-            return form.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS;
-        return form.relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT;
-    }
 
     device_buffer<float> workspace_;
     owned_handle handle_;

@@ -9,11 +9,12 @@
 
 namespace nnet::detail::gpu {
 
-/// `out (+)= relu(product + bias)`, where the bias and the ReLU are optional.
+/// `out (+)= product + bias`, where the bias is optional. cuBLASLt has a ReLU and a GELU too, but
+/// the one is not promised to pass NaN on, and the other is an approximation.
 struct blas_epilogue {
     matrix_view<float> out = {};
     const float* bias = nullptr;
-    bool relu = false;
+
     bool adds = false;
     bool fits = true; ///< False if the program does anything else.
 
@@ -45,13 +46,8 @@ private:
     void read(const result& /*place*/, const result& /*value*/) {}
 
     void read(const result& /*place*/, const node<op::add, result, column_values<float>>& sum) {
-        fits = fits && !has_out() && bias == nullptr && !relu;
+        fits = fits && !has_out() && bias == nullptr;
         bias = at<1>(sum.parts).view.data();
-    }
-
-    void read(const result& /*place*/, const node<op::max, result, literal<0>>& /*value*/) {
-        fits = fits && !has_out();
-        relu = true;
     }
 
     void read(const destination<float>& place, const result& /*value*/) {
@@ -62,8 +58,7 @@ private:
 
     void read(const destination<float>& place, const node<op::add, elements<float>, result>& sum) {
         const auto old = at<0>(sum.parts).view;
-        fits =
-            fits && !relu && old.data() == place.view.data() && old.stride() == place.view.stride();
+        fits = fits && old.data() == place.view.data() && old.stride() == place.view.stride();
         adds = true;
         read(place, result{});
     }

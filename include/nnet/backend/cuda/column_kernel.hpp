@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(block_threads)
     for (std::size_t row = band * grid.band_rows + threadIdx.x / warp_size; inside && row < end;
          row += warps)
         sum += at<1>(given.parts)(cursor<scalar_lanes<float>>{lanes, row});
-    auto* const sums = static_cast<float*>(static_cast<void*>(shared_memory()));
+    auto* const sums = reinterpret_cast<float*>(shared_memory());
     sums[threadIdx.x] = sum;
     __syncthreads(); // the first warp adds up what all have written
     if (threadIdx.x >= warp_size || !inside) return;

@@ -144,9 +144,13 @@ public:
     static step_fault take_fault(totals& sums) { return sums.take_fault(); }
 
     void replay(const auto& work) {
-        const std::unique_ptr<brake, void (*)(brake*)> release{&own().halt,
-                                                               [](brake* halt) { *halt = {}; }};
-        stream().replay(work);
+        try {
+            stream().replay(work);
+        } catch (...) {
+            own().halt = {};
+            throw;
+        }
+        own().halt = {};
     }
 
     /// The verdict stays on the device, where it stops the rest of this replay's updates.
@@ -215,9 +219,8 @@ private:
                 stride};
     }
 
-    /// NVIDIA does not promise that its ReLU passes NaN on, and a step must see one to refuse it.
     bool multiply_in_blas(factor<float> a, factor<float> b, const blas_epilogue& form) {
-        if (!form.fits || a.columns() == 0 || (form.relu && stream().recording())) return false;
+        if (!form.fits || a.columns() == 0) return false;
         const device_scope scope{where_.device};
         return made(own().products, stream()).multiply(stream(), a, b, form);
     }

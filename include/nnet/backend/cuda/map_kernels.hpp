@@ -68,6 +68,7 @@ struct element_grid {
         for (std::size_t row = block / across * height + (threadIdx.x >> width_bits);
              row < size.rows; row += row_step) {
             for (std::size_t column = first_column; column < size.columns; column += column_step) {
+                // NOLINTNEXTLINE(misc-const-correctness): most programs assign to its variables
                 cursor<scalar_lanes<float>> here{{column}, row};
                 program(here);
             }

@@ -113,14 +113,16 @@ private:
 /// Memory that grows on demand, for kernels' passing results.
 class scratch_buffer {
 public:
-    /// Earlier blocks stay alive: work that is recorded but not yet launched may point into them.
-    /// Each is at most half the next, so together they at most double the memory.
+    /// The smallest block that is large enough, so that a recorded request gets the same address
+    /// every time. Each block is at most half the next, so together they at most double the memory.
     template <class T>
     T* get(const cuda_options& where, std::size_t count) {
         const std::size_t words = divide_up(count * sizeof(T), sizeof(float));
-        const std::size_t have = blocks_.empty() ? 0 : blocks_.back().size();
-        if (blocks_.empty() || have < words) blocks_.emplace_back(where, std::max(words, 2 * have));
-        return static_cast<T*>(static_cast<void*>(blocks_.back().data()));
+        for (auto& block : blocks_)
+            if (block.size() >= words) return reinterpret_cast<T*>(block.data());
+        const std::size_t largest = blocks_.empty() ? 0 : blocks_.back().size();
+        return reinterpret_cast<T*>(
+            blocks_.emplace_back(where, std::max(words, 2 * largest)).data());
     }
 
 private:

@@ -21,7 +21,6 @@ public:
 
     [[nodiscard]] const cuda_options& where() const { return where_; }
     [[nodiscard]] const device_limits& limits() const { return limits_; }
-    [[nodiscard]] bool recording() const { return recording_; }
 
     template <class Arguments>
     void launch(void (*kernel)(Arguments), launch_shape shape, const Arguments& arguments) {

@@ -77,7 +77,7 @@ __global__ void __launch_bounds__(block_threads)
     row_kernel(const __grid_constant__ arguments<brake, row_grid, tally_target, Program> given) {
     if (at<0>(given.parts).on()) return;
     const row_grid grid = at<1>(given.parts);
-    auto& memory = *static_cast<row_kernel_memory*>(static_cast<void*>(shared_memory()));
+    auto& memory = *reinterpret_cast<row_kernel_memory*>(shared_memory());
     const thread_team team{grid.size.columns, static_cast<unsigned>(grid.team_size),
                            &memory.warp_results[0]};
     const std::size_t teams = block_threads / team.size;

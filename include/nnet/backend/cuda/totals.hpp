@@ -30,7 +30,7 @@ public:
     }
 
     /// The `tally_count` sums, on the device.
-    [[nodiscard]] double* data() { return static_cast<double*>(static_cast<void*>(record())); }
+    [[nodiscard]] double* data() { return reinterpret_cast<double*>(record()); }
     [[nodiscard]] tally_record* record() { return record_.data(); }
     [[nodiscard]] step_fault* fault() { return fault_.get(); }
     [[nodiscard]] brake halt() { return {&record()->halted}; }
