@@ -55,5 +55,5 @@ configure() {
 
 # compile NAME [TARGET...]: builds the targets, or all of them.
 compile() {
-    ninja -C "$(folder_of "$1")" -j "$jobs" "${@:2}"
+    ninja -C "$(folder_of "$1")" -j "$jobs" -k 0 "${@:2}"
 }

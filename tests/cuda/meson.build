@@ -76,4 +76,5 @@ foreach name, program : {
     ),
   }
 endforeach
-test('cuda_on_gpu', nvcc_programs['gpu_tests'], suite: 'doctest', timeout: 300)
+# Meson 1.0 runs a custom target only as another program's argument.
+test('cuda_on_gpu', find_program('env'), args: nvcc_programs['gpu_tests'], suite: 'doctest', timeout: 300)
