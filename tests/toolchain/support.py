@@ -15,7 +15,7 @@ ROOT = HERE.parents[1]
 COMPILER = sys.argv[sys.argv.index("--") + 1 :]
 BASE_FLAGS = ["-std=c++20", f"-I{ROOT / 'include'}"]
 NVCC = shutil.which("nvcc")
-NVCC_FLAGS = [*BASE_FLAGS, "--expt-relaxed-constexpr", "-x", "cu"]
+NVCC_FLAGS = [*BASE_FLAGS, "--expt-relaxed-constexpr", "-arch=sm_80", "-x", "cu"]
 
 SCRATCH = Path(tempfile.mkdtemp(prefix="nnet-"))
 atexit.register(shutil.rmtree, SCRATCH)

@@ -11,6 +11,7 @@
 #include <boost/hana/type.hpp>
 #include <boost/hana/unpack.hpp>
 #include <cstddef>
+#include <initializer_list>
 #include <type_traits>
 
 #include "nnet/core/extent.hpp"
@@ -94,6 +95,7 @@ struct network_traits {
     struct inference {
         width_fault fault;
         std::size_t dynamic_count = 0;
+        std::size_t widest_known = 0; ///< Of the widths that are not dynamic.
     };
 
     static constexpr inference inferred = [] {
@@ -102,7 +104,11 @@ struct network_traits {
             ++result.dynamic_count;
             return dynamic;
         };
-        if (opens_with_input) result.fault = infer_widths(rules, unknown, [](layer_widths) {});
+        const auto note = [&result](layer_widths both) {
+            for (const std::size_t width : {both.input, both.output})
+                if (width != dynamic && width > result.widest_known) result.widest_known = width;
+        };
+        if (opens_with_input) result.fault = infer_widths(rules, unknown, note);
         return result;
     }();
 

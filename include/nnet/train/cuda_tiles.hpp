@@ -45,7 +45,11 @@ struct narrow_network {
     static constexpr bool has_general_layer =
         std::ranges::count(traits, layer_kind::general, &layer_traits::kind) != 0;
     static constexpr bool too_deep = Plan::layer_count > 96;
-    static constexpr bool has_right_layers = count != 0 && !has_general_layer && !too_deep;
+    static constexpr bool too_wide =
+        network_traits<typename Model::network_type>::inferred.widest_known >
+        gpu::narrow::most_columns;
+    static constexpr bool has_right_layers =
+        count != 0 && !has_general_layer && !too_deep && !too_wide;
     static constexpr bool has_head = Plan::planned.stages[0].kind != layer_kind::product;
 
     static constexpr stage product(std::size_t index) {

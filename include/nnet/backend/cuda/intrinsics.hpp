@@ -4,6 +4,10 @@
 // C++ compiler can run every kernel. Whatever is added here needs a counterpart there.
 #pragma once
 
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
+#error "nnet needs a compute capability of 8.0 or more: pass nvcc -arch=sm_80, or a later one"
+#endif
+
 #include <cuda_runtime.h>
 
 #include <cstddef>
