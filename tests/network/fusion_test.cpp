@@ -38,8 +38,8 @@ TEST_CASE("fused and unfused passes agree with the reference over random shapes"
     generator random{2};
     for (const std::size_t rows : {0U, 1U, 2U, 3U, 7U, 23U, 24U, 25U, 41U}) {
         const nnet::widths widths = random_widths(random, 70);
-        const table x = random.values(rows, widths.values.front());
-        const table dy = random.values(rows, widths.values.back());
+        const table x = random.values(rows, widths.values.front()[0]);
+        const table dy = random.values(rows, widths.values.back()[0]);
         CAPTURE(x.shape());
         const outcome expected = run_passes(oracle{nnet::seed{rows}, widths}, x, dy);
         check_agreement(run_passes(fused{nnet::seed{rows}, widths}, x, dy), expected);

@@ -31,8 +31,8 @@ struct examples {
     table weights;
 
     examples(generator& random, std::size_t rows, const nnet::widths& widths)
-        : inputs{random.values(rows, widths.values.front())},
-          labels{random.labels(rows, widths.values.back())}, weights{random.values(1, rows, 0, 2)} {
+        : inputs{random.values(rows, widths.values.front()[0])},
+          labels{random.labels(rows, widths.values.back()[0])}, weights{random.values(1, rows, 0, 2)} {
     }
 };
 

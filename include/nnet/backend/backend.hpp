@@ -1,11 +1,13 @@
 // What a backend offers, and the checked calls through which users reach one.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <type_traits>
+#include <utility>
 
 #include "nnet/core/error.hpp"
 #include "nnet/core/extent.hpp"
@@ -13,6 +15,7 @@
 #include "nnet/expr/functions.hpp"
 #include "nnet/expr/program.hpp"
 #include "nnet/expr/run_row.hpp"
+#include "nnet/expr/table.hpp"
 
 namespace nnet {
 namespace detail {
@@ -49,10 +52,14 @@ struct product_size {
 
 using tally_values = std::array<double, tally_count>;
 
+inline bool finite(const tally_values& sums) {
+    return std::ranges::all_of(sums, [](double sum) { return std::isfinite(sum); });
+}
+
 /// What a backend that works ahead of its caller reports after refusing a step.
 struct step_fault {
     std::uint64_t skipped = 0; ///< That step and all that were sent after it.
-    bool bad_label = false;    ///< If not, the loss was not finite.
+    bool bad_label = false;    ///< Or a bad token. If neither, the loss was not finite.
 };
 
 /// The primitives behind a backend's public face. They trust their arguments.
@@ -84,8 +91,11 @@ concept primitives = requires(Kernels kernels, shape size, matrix_view<T> view, 
     // These hand each `result` to an element-wise program, the epilogue.
     kernels.multiply(side, side, program);
     kernels.sum_columns(size, expr::one, program);
-    // After this, products up to that size allocate nothing.
+    // The reverse of a lookup: see expr/table.hpp.
+    kernels.scatter(view, size, position_blocks<T>{}, program);
+    // After these, products up to that size and scatters of so many ids allocate nothing.
     kernels.reserve(product_size{});
+    kernels.reserve_ids(size.rows);
     // Brackets one call from the user, for as long as its result lives.
     kernels.enter();
 };

@@ -3,9 +3,11 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <cstddef>
+#include <cstdint>
+#include <span>
 #include <utility>
+#include <vector>
 
 #include "nnet/backend/backend.hpp"
 #include "nnet/core/buffer.hpp"
@@ -32,9 +34,10 @@ struct host_memory {
         return rows;
     }
 
-    /// A result, in the same kind of memory as `like`. It lasts until that box is used again.
-    static matrix_view<const T> deliver(matrix_view<const T> result, const void* /*like*/,
-                                        std::size_t /*box*/) {
+    static bool in_device_memory(const void* /*pointer*/) { return false; }
+
+    /// A result, on the host. It lasts until that box is used again.
+    static matrix_view<const T> deliver(matrix_view<const T> result, std::size_t /*box*/) {
         return result;
     }
 
@@ -50,13 +53,15 @@ struct host_memory {
     /// Reads the totals and sets them to zero.
     static tally_values take(totals& sums) { return std::exchange(sums, {}); }
 
-    /// Moves a step's totals to the running ones. If they are not finite, the step must make no
-    /// update: this returns false, or a device skips it and tells `take_fault` later.
-    static bool accept(totals& step, totals& running) {
-        const tally_values sums = take(step);
-        if (!std::ranges::all_of(sums, [](double sum) { return std::isfinite(sum); })) return false;
-        add(running, sums.data());
-        return true;
+    /// Moves a step's totals to the running ones, head by head. If any is not finite, the step must
+    /// make no update: this returns false, or a device skips it and tells `take_fault` later.
+    static bool accept(std::span<totals> steps, std::span<totals> running) {
+        const bool good = std::ranges::all_of(steps, finite);
+        for (std::size_t head = 0; head < steps.size(); ++head) {
+            const tally_values sums = take(steps[head]);
+            if (good) add(running[head], sums.data());
+        }
+        return good;
     }
 
     static step_fault take_fault(totals& /*running*/) { return {}; }
@@ -65,6 +70,23 @@ struct host_memory {
     static void add(totals& sums, const Value* values) {
         for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += static_cast<double>(values[i]);
     }
+
+    void reserve_ids(std::size_t count) { keys_.reserve(count); }
+
+protected:
+    /// For `scatter`. The result lasts until the next call.
+    place_keys sort_places(matrix_view<const T> ids, std::size_t table_rows) {
+        keys_.clear();
+        for (std::size_t row = 0, place = 0; row < ids.rows(); ++row)
+            for (std::size_t position = 0; position < ids.columns(); ++position, ++place)
+                if (const std::uint64_t id = row_of(ids(row, position), table_rows); id != no_row)
+                    keys_.push_back(place_keys::key(id, place));
+        std::ranges::sort(keys_);
+        return {keys_.data(), keys_.size(), ids.columns()};
+    }
+
+private:
+    std::vector<std::uint64_t> keys_;
 };
 
 } // namespace nnet::detail

@@ -19,6 +19,8 @@ struct indexed_pack;
 
 template <std::size_t... Index, class... T>
 struct indexed_pack<std::index_sequence<Index...>, T...> : slot<Index, T>... {
+    static constexpr std::size_t count = sizeof...(T);
+
     /// Calls `function` with all the values.
     template <class Function>
     constexpr auto apply(const Function& function) const {

@@ -2,9 +2,10 @@
 // evaluates the tree, and a tree holds views, never their elements.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
-#include <type_traits>
+#include <utility>
 
 #include "nnet/core/matrix.hpp"
 #include "nnet/core/matrix_view.hpp"
@@ -158,4 +159,14 @@ constexpr auto row_argmax(const expression auto& x) {
 }
 
 } // namespace expr
+
+namespace detail {
+
+/// One column of a view, standing for every column.
+template <class T>
+constexpr row_values<T> column_of(matrix_view<T> view, std::size_t index) {
+    return {{}, view.slice_columns(index, 1)};
+}
+
+} // namespace detail
 } // namespace nnet

@@ -4,7 +4,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 
 #include "nnet/core/attributes.hpp"
 #include "nnet/core/extent.hpp"
@@ -160,15 +159,35 @@ struct sparse_elements : expr::operand<sparse_elements<T>> {
     }
 };
 
+/// A tree that knows its columns by number, seen from its column `first` on.
+template <class Tree>
+struct shifted : expr::operand<shifted<Tree>> {
+    static constexpr unsigned features = feature::by_column;
+
+    pack<Tree, std::size_t> parts; ///< The tree, and `first`.
+
+    template <class Lanes>
+    NNET_KERNEL_INLINE auto operator()(const cursor<Lanes>& here) const {
+        cursor<Lanes> there{here.lanes, here.row};
+        there.lanes.column += at<1>(parts);
+        return at<0>(parts)(there);
+    }
+};
+
 /// Uniform in [0, 1), and the same whenever it is evaluated at the same place, so backward needs
 /// no stored mask. `first_row` places a tile of rows in its batch.
 struct noise : expr::operand<noise> {
     static constexpr unsigned features = feature::by_column;
     random_key key;
     std::size_t first_row = 0;
+    const void* given = nullptr; ///< If not null, the values instead, in the backend's scalars.
+    std::size_t given_stride = 0;
 
     template <class Lanes>
     NNET_KERNEL_INLINE auto operator()(const cursor<Lanes>& here) const {
+        if (given != nullptr)
+            return here.lanes.load(static_cast<const typename Lanes::scalar*>(given) +
+                                   here.row * given_stride);
         return Lanes::apply(op::multiply{}, here.lanes.random_bits(key[first_row + here.row]),
                             Lanes::broadcast(0x1p-24));
     }

@@ -29,6 +29,18 @@ struct scalar_lanes {
     }
 
     [[nodiscard]] NNET_KERNEL_INLINE T load(const T* row) const { return row[column]; }
+    [[nodiscard]] NNET_KERNEL_INLINE T load(const std::int32_t* row) const {
+        return static_cast<T>(row[column]);
+    }
+
+    /// The dot product of `a` with row `column` of `b`. Lanes from row `rows` on hold anything.
+    [[nodiscard]] NNET_KERNEL_INLINE T dots(const T* a, const T* b, std::size_t /*rows*/,
+                                            std::size_t depth) const {
+        T sum = 0;
+        for (std::size_t k = 0; k < depth; ++k) sum += a[k] * b[column * depth + k];
+        return sum;
+    }
+
     NNET_KERNEL_INLINE void store(T* row, T value) const { row[column] = value; }
     [[nodiscard]] NNET_KERNEL_INLINE T indices() const { return static_cast<T>(column); }
 

@@ -1,13 +1,17 @@
 // All that a file says about a model besides its tensors, and its form in JSON.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstddef>
 #include <map>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 #include "nnet/core/error.hpp"
@@ -15,6 +19,7 @@
 #include "nnet/core/random.hpp"
 #include "nnet/io/json.hpp"
 #include "nnet/io/reading.hpp"
+#include "nnet/network/part_rules.hpp"
 #include "nnet/optim/optimiser.hpp"
 
 namespace nnet::detail {
@@ -23,8 +28,11 @@ using setting_values = std::map<std::string, float>;
 
 struct layer_record {
     std::string name;
-    std::size_t output = 0;
-    setting_values settings;
+    layer_widths widths = {}; ///< A file holds the output's alone.
+    std::vector<std::size_t> sizes = {};
+    std::optional<std::size_t> shares =
+        std::nullopt; ///< The earlier layer whose parameters it uses.
+    setting_values settings = {};
     training_options training = {};
 };
 
@@ -32,7 +40,41 @@ struct architecture {
     std::size_t input = 0;
     std::vector<layer_record> layers;
     nnet::seed seed = {};
+    std::vector<part_kind> structure = {}; ///< As in `layout`.
 };
+
+/// The structure as text, which a chain of layers does without: "." is a layer, "{" and "}" enclose
+/// heads, "(" opens the branches that a later layer joins, and ";" ends a head or a branch.
+inline constexpr std::array<std::pair<part_kind, char>, 5> structure_signs{
+    {{part_kind::layer, '.'},
+     {part_kind::fork, '('},
+     {part_kind::split, '{'},
+     {part_kind::branch_end, ';'},
+     {part_kind::split_end, '}'}}};
+
+inline std::string structure_text(std::span<const part_kind> structure) {
+    std::string signs;
+    for (const part_kind kind : structure)
+        signs +=
+            std::ranges::find(structure_signs, kind, &std::pair<part_kind, char>::first)->second;
+    return signs;
+}
+
+inline std::vector<part_kind> parse_structure(std::string_view signs, std::size_t layers) {
+    std::vector<part_kind> structure;
+    for (const char sign : signs) {
+        const auto* const found =
+            std::ranges::find(structure_signs, sign, &std::pair<part_kind, char>::second);
+        if (found == structure_signs.end())
+            fail<file_error>("the architecture's structure has the unknown sign \"",
+                             printable({&sign, 1}), '"');
+        structure.push_back(found->first);
+    }
+    if (const auto count = std::ranges::count(structure, part_kind::layer);
+        !std::cmp_equal(count, layers))
+        fail<file_error>("the architecture has ", layers, " layers, but its structure has ", count);
+    return structure;
+}
 
 /// Real numbers are strings in the JSON: exact, as short as they were typed, able to be infinite,
 /// and out of reach of the C locale, which the JSON parser consults.
@@ -52,7 +94,9 @@ inline float parse_real(const json_view& field) {
 }
 
 inline json layer_json(const layer_record& layer) {
-    json entry{{"name", layer.name}, {"output", layer.output}};
+    json entry{{"name", layer.name}, {"output", layer.widths.output}};
+    if (!layer.sizes.empty()) entry["sizes"] = layer.sizes;
+    if (layer.shares) entry["shares"] = *layer.shares;
     for (const auto& [name, value] : layer.settings) entry["settings"][name] = real_text(value);
     if (layer.training != training_options{})
         entry["training"] = {{"rate_factor", real_text(layer.training.rate_factor)},
@@ -63,7 +107,11 @@ inline json layer_json(const layer_record& layer) {
 }
 
 inline layer_record parse_layer(const json_view& entry) {
-    layer_record layer{entry["name"].string(), entry["output"].count(), {}};
+    layer_record layer{entry["name"].string(), {0, entry["output"].count()}};
+    if (entry.object().contains("sizes"))
+        for (const json_view sizes = entry["sizes"]; const json& size : sizes.array())
+            layer.sizes.push_back(json_view{size, sizes.place()}.count());
+    if (entry.object().contains("shares")) layer.shares = entry["shares"].count();
     if (entry.object().contains("settings"))
         for (const json_view settings = entry["settings"];
              const auto& [name, value] : settings.object())
@@ -80,7 +128,10 @@ inline layer_record parse_layer(const json_view& entry) {
 inline std::string architecture_json(const architecture& network) {
     json layers = json::array();
     for (const layer_record& layer : network.layers) layers.push_back(layer_json(layer));
-    return json{{"input", network.input}, {"layers", layers}, {"seed", network.seed.value}}.dump();
+    json root{{"input", network.input}, {"layers", layers}, {"seed", network.seed.value}};
+    if (network.structure.size() != network.layers.size())
+        root["structure"] = structure_text(network.structure);
+    return root.dump();
 }
 
 inline architecture parse_architecture(std::string_view source) {
@@ -90,6 +141,10 @@ inline architecture parse_architecture(std::string_view source) {
     for (const json_view layers = root["layers"]; const json& entry : layers.array())
         network.layers.push_back(
             parse_layer({entry, text("the architecture's layer ", network.layers.size())}));
+    const std::size_t count = network.layers.size();
+    network.structure = parse_structure(
+        root.object().contains("structure") ? root["structure"].string() : std::string(count, '.'),
+        count);
     return network;
 }
 
@@ -97,12 +152,22 @@ inline architecture parse_architecture(std::string_view source) {
 inline std::string outline(const architecture& network) {
     const auto width = [](std::size_t value) { return value == dynamic ? "dynamic" : text(value); };
     std::string line = text("input ", width(network.input));
-    for (const layer_record& layer : network.layers)
-        line += text(", ", layer.name, ' ', width(layer.output));
+    auto layer = network.layers.begin();
+    for (const char sign : structure_text(network.structure)) {
+        if (sign != '.') {
+            line += text(' ', sign);
+            continue;
+        }
+        line +=
+            text(std::string_view{"({;"}.find(line.back()) == std::string_view::npos ? ", " : " ",
+                 layer->name, ' ', width(layer->widths.output));
+        if (layer->shares) line += text(" sharing ", *layer->shares);
+        ++layer;
+    }
     return printable(line, 4000);
 }
 
-/// Throws, and shows both, unless they have the same kinds of layers in the same order.
+/// Throws, and shows both, unless they have the same kinds of layers, put together alike.
 inline void check_same_layers(const architecture& wanted, const architecture& found) {
     const auto name = [](const architecture& network, std::size_t layer) {
         return layer < network.layers.size() ? printable(network.layers[layer].name) : "nothing";
@@ -111,10 +176,17 @@ inline void check_same_layers(const architecture& wanted, const architecture& fo
     while (layer < wanted.layers.size() && layer < found.layers.size() &&
            wanted.layers[layer].name == found.layers[layer].name)
         ++layer;
-    if (layer < wanted.layers.size() || layer < found.layers.size())
-        fail<file_error>("holds another architecture: at layer ", layer, " the network has ",
-                         name(wanted, layer), ", the file has ", name(found, layer),
+    const auto refuse = [&](const std::string& difference) {
+        fail<file_error>("holds another architecture: ", difference,
                          "\n  network: ", outline(wanted), "\n  file:    ", outline(found));
+    };
+    if (layer < wanted.layers.size() || layer < found.layers.size())
+        refuse(text("at layer ", layer, " the network has ", name(wanted, layer), ", the file has ",
+                    name(found, layer)));
+    if (wanted.structure != found.structure) refuse("its layers are in other branches");
+    if (!std::ranges::equal(wanted.layers, found.layers, {}, &layer_record::shares,
+                            &layer_record::shares))
+        refuse("other layers share their parameters");
 }
 
 } // namespace nnet::detail

@@ -1,18 +1,15 @@
 // Turns a model into tensors and metadata, and checks those against a network on the way back.
 #pragma once
 
-#include <algorithm>
-#include <array>
 #include <cstddef>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "nnet/core/error.hpp"
 #include "nnet/core/pack.hpp"
 #include "nnet/io/architecture.hpp"
+#include "nnet/io/network_in_file.hpp"
 #include "nnet/io/parameter_tensors.hpp"
 #include "nnet/io/seal.hpp"
 #include "nnet/io/tensor_file.hpp"
@@ -20,18 +17,19 @@
 #include "nnet/network/flatten.hpp"
 #include "nnet/network/inspect.hpp"
 #include "nnet/network/layout.hpp"
+#include "nnet/network/make_layout.hpp"
 #include "nnet/network/model.hpp"
-#include "nnet/network/width_rules.hpp"
 
 namespace nnet::detail {
 
 inline constexpr const char* architecture_key = "nnet.architecture";
 
-/// Names and widths alone.
+/// Without settings, options or the seed.
 inline architecture architecture_of(const layout& network) {
-    architecture described{network.width(0), {}};
+    architecture described{network.width(0), {}, {}, network.structure};
     for (const layer_info& layer : network.layers)
-        described.layers.push_back({std::string{layer.name}, layer.widths.output, {}});
+        described.layers.push_back({std::string{layer.name}, layer.widths, layer.sizes,
+                                    shared_with(layer.owner, described.layers.size())});
     return described;
 }
 
@@ -45,41 +43,23 @@ inline architecture architecture_in(const tensor_file& file) {
 inline void check_fit(const tensor_file& file, const architecture& found, const layout& network) {
     check_same_layers(architecture_of(network), found);
     check_tensors(file, network);
-    layer_widths widths{0, found.input};
+    const auto width_in_file = [&](std::size_t value) {
+        return value == 0 ? found.input : found.layers[value - 1].widths.output;
+    };
     for (std::size_t layer = 0; layer < found.layers.size(); ++layer) {
-        widths = {widths.output, found.layers[layer].output};
+        const bool joins = is_join(network.wired[layer].traits.kind);
+        const layer_widths widths{width_in_file(joins ? layer + 1 : network.wired[layer].source),
+                                  width_in_file(layer + 1)};
+        if (network.layers[layer].sizes != found.layers[layer].sizes)
+            fail<file_error>(network.title(layer), ": the network expects the sizes ",
+                             shape_text(network.layers[layer].sizes), ", the file has ",
+                             shape_text(found.layers[layer].sizes));
         if (const layer_widths wanted = network.layers[layer].widths; wanted != widths)
             fail<file_error>(network.title(layer), ": the network expects ", wanted.input,
                              " inputs and ", wanted.output, " outputs, the file has ", widths.input,
                              " and ", widths.output);
         check_options(network.title(layer), found.layers[layer].training);
     }
-}
-
-/// The values that a file gives to a network's `dynamic` widths.
-inline widths dynamic_widths_in(const architecture& found, std::span<const width_rule> rules,
-                                std::span<const std::string_view> names) {
-    architecture wanted{rules[0].expects, {}};
-    infer_widths(
-        rules, [] { return dynamic; },
-        [&](layer_widths both) {
-            wanted.layers.push_back({std::string{names[wanted.layers.size()]}, both.output, {}});
-        });
-    check_same_layers(wanted, found);
-
-    widths given;
-    if (wanted.input == dynamic) given.values.push_back(found.input);
-    for (std::size_t layer = 0; const width_rule& rule : rules) {
-        if (!rule.is_layer) continue;
-        if (rule.gives == dynamic) given.values.push_back(found.layers[layer].output);
-        ++layer;
-    }
-    return given;
-}
-
-template <class... Layers>
-constexpr std::array<std::string_view, sizeof...(Layers)> names_of(layer_list<Layers...> /*list*/) {
-    return {name_of<Layers>()...};
 }
 
 template <class Layer>
@@ -114,10 +94,9 @@ tensor_file to_tensor_file(const Model& model) {
     const layout& network = *inside(model.parameters()).layout;
     architecture described = architecture_of(network);
     described.seed = model.seed();
-    for (std::size_t layer = 0; layer < Model::layer_count(); ++layer)
-        described.layers[layer].training = model.training(layer);
-    for_each_index<Model::layer_count()>([&](auto index) {
-        record_settings(at<index>(inside(model).layers), described.layers[index].settings);
+    for_each_layer(inside(model).layers, [&](std::size_t index, const auto& layer) {
+        described.layers[index].training = model.training(index);
+        record_settings(layer, described.layers[index].settings);
     });
     tensor_file file{{{architecture_key, architecture_json(described)}}, {}};
     add_tensors<typename Model::scalar>(file, network, model.parameters().flat());
@@ -133,10 +112,9 @@ void restore(Model& model, const tensor_file& file, const architecture& found) {
     check_fit(file, found, network);
     auto configuration = inside(model);
     configuration.origin = found.seed;
-    for (std::size_t layer = 0; layer < Model::layer_count(); ++layer)
-        configuration.options[layer] = found.layers[layer].training;
-    for_each_index<Model::layer_count()>([&](auto index) {
-        restore_settings(at<index>(configuration.layers), found, network, index);
+    for_each_layer(configuration.layers, [&](std::size_t index, auto& layer) {
+        configuration.options[index] = found.layers[network.layers[index].owner].training;
+        restore_settings(layer, found, network, index);
     });
     model.parameters().set_flat(flat_parameters<typename Model::scalar>(file, network));
     inside(model) = std::move(configuration);
@@ -150,11 +128,9 @@ void restore(Model& model, const tensor_file& file) {
 template <class Model>
 Model from_tensor_file(const tensor_file& file, const typename Model::backend_type& backend) {
     using network = typename Model::network_type;
-    using traits = network_traits<network>;
     const architecture found = architecture_in(file);
-    const widths given =
-        dynamic_widths_in(found, traits::rules, names_of(typename traits::layers{}));
-    check_fit(file, found, *make_layout<network>(given)); // before the widths allocate anything
+    const auto given = description_in<network>(found);
+    check_fit(file, found, *layout_for<network>(given)); // before the widths allocate anything
     Model model{found.seed, given, backend};
     restore(model, file, found);
     return model;

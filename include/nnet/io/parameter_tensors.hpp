@@ -25,7 +25,9 @@ inline std::string tensor_name(const tensor_slot& slot) {
 
 inline std::vector<std::size_t> stored_shape(const parameter& declared) {
     const auto [rows, columns] = declared.shape;
-    if (declared.role != parameter_role::weight && rows == 1) return {columns};
+    if ((declared.role == parameter_role::bias || declared.role == parameter_role::gain) &&
+        rows == 1)
+        return {columns};
     return {rows, columns};
 }
 

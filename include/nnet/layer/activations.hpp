@@ -13,6 +13,10 @@
 
 namespace nnet {
 
+struct identity : activation<identity> {
+    static constexpr auto formula(auto x) { return x; }
+};
+
 struct sigmoid : activation<sigmoid> {
     static constexpr auto formula(auto x) { return expr::sigmoid(x); }
     static constexpr auto slope_from_output(auto y) { return y * (expr::one - y); }

@@ -12,10 +12,16 @@
 //   row_wise              true if each row of output depends on that row of input alone
 //   settings()            an array of `setting`, which are saved with the model
 //   check()               throws if its settings make no sense
+//   sizes                 an array of further sizes, each a constant or `dynamic`; a lone `dynamic`
+//                         stands for a list. They are in `pass.sizes`, and are a last argument of
+//                         `output_width`, `parameters` and `saved_width`. `input_width(sizes)` may
+//                         be a function of them
+//   constants(sizes)      a matrix, which the passes find in the backend's memory
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
 #include <span>
 #include <string_view>
 
@@ -33,8 +39,12 @@ struct layer_widths {
     friend bool operator==(layer_widths, layer_widths) = default;
 };
 
-/// Penalties and max-norm act on weights alone. Biases have a rate factor of their own.
-enum class parameter_role : std::uint8_t { weight, bias, gain };
+/// A layer's `sizes`, with the `dynamic` ones filled in.
+using layer_sizes = std::span<const std::size_t>;
+
+/// Penalties and max-norm act on weights alone. Biases have a rate factor of their own. A table is
+/// a matrix of which a step uses only some rows.
+enum class parameter_role : std::uint8_t { weight, bias, gain, table };
 
 /// Values drawn uniformly from `centre - spread` to `centre + spread`.
 struct initial_values {
@@ -73,8 +83,11 @@ namespace detail {
 /// A parameter's place in the flat buffer of its model.
 struct tensor_slot {
     parameter declared;
-    std::size_t layer = 0;
+    std::size_t layer = 0; ///< The first of those that use it.
     std::size_t offset = 0;
+    std::size_t site = 0; ///< Which of the model's devices holds it.
+    std::size_t users = 1;
+    bool looked_up = false; ///< Whether its users are all embeddings.
 
     friend bool operator==(const tensor_slot&, const tensor_slot&) = default;
 };
@@ -100,6 +113,27 @@ struct tensor_views {
     }
 };
 
+constexpr std::size_t sum_of(layer_sizes sizes) {
+    return std::accumulate(sizes.begin(), sizes.end(), std::size_t{0});
+}
+
+/// One of the runs of columns that a row is cut into. Called with a view, it gives that part.
+struct column_block {
+    std::size_t index = 0;
+    std::size_t first = 0;
+    std::size_t count = 0;
+
+    template <class T>
+    matrix_view<T> operator()(matrix_view<T> whole) const {
+        return whole.shape() == shape{} ? whole : whole.slice_columns(first, count);
+    }
+};
+
+void for_each_block(layer_sizes sizes, const auto& visit) {
+    for (std::size_t index = 0, first = 0; index < sizes.size(); first += sizes[index++])
+        visit(column_block{index, first, sizes[index]});
+}
+
 } // namespace detail
 
 /// The views are in the backend's memory: use them in expressions, and do not index them.
@@ -112,6 +146,8 @@ struct forward_pass {
     detail::tensor_views<const T> parameters;
     detail::noise noise; ///< An expression, uniform in [0, 1), that backward sees again.
     bool training;
+    layer_sizes sizes;
+    matrix_view<const T> constants;
 };
 
 /// `backward` sets `input_gradient`; `parameter_gradients` adds to `gradients`. Either is called
@@ -121,12 +157,14 @@ struct backward_pass {
     Backend& backend; // NOLINT(*-ref-data-members)
     matrix_view<const T> input;
     matrix_view<const T> output;
-    matrix_view<const T> saved;
+    matrix_view<T> saved; ///< What forward left there must stay.
     detail::tensor_views<const T> parameters;
     detail::noise noise;
     matrix_view<const T> output_gradient;
     matrix_view<T> input_gradient;
     detail::tensor_views<T> gradients;
+    layer_sizes sizes;
+    matrix_view<const T> constants;
 };
 
 /// The base of an element-wise layer, which joins the product before it. `Derived` has

@@ -31,6 +31,18 @@ struct softmax_of {
 template <class Logits>
 softmax_of(Logits) -> softmax_of<Logits>;
 
+/// `x` may be `y` itself.
+template <class T>
+void run_softmax(auto& backend, matrix_view<T> y, const auto& x) {
+    const softmax_of row{x};
+    run(backend, y.shape(),
+        expr::program(row.find_top(), assign(y, row.unscaled()),
+                      assign(row.sum, expr::one / row_sum(y)), assign(y, y * row.sum)));
+}
+
+/// The gradient at the logits, from the output and its gradient.
+constexpr auto softmax_slope(const auto& y, const auto& dy) { return y * (dy - row_sum(dy * y)); }
+
 } // namespace detail
 
 struct softmax {
@@ -38,17 +50,12 @@ struct softmax {
     static constexpr bool row_wise = true;
 
     static void forward(const auto& pass) {
-        const detail::softmax_of row{pass.input};
-        const auto y = pass.output;
-        run(pass.backend, y.shape(),
-            expr::program(row.find_top(), assign(y, row.unscaled()),
-                          assign(row.sum, expr::one / row_sum(y)), assign(y, y * row.sum)));
+        detail::run_softmax(pass.backend, pass.output, pass.input);
     }
 
     static void backward(const auto& pass) {
-        const auto y = pass.output;
-        const auto dy = pass.output_gradient;
-        evaluate(pass.backend, pass.input_gradient, y * (dy - row_sum(dy * y)));
+        evaluate(pass.backend, pass.input_gradient,
+                 detail::softmax_slope(pass.output, pass.output_gradient));
     }
 };
 

@@ -3,7 +3,6 @@
 
 #include <array>
 #include <concepts>
-#include <cstddef>
 #include <cstdint>
 #include <string_view>
 
@@ -14,7 +13,20 @@
 
 namespace nnet::detail {
 
-enum class layer_kind : std::uint8_t { product, elementwise, general };
+/// The first three are what users write. The planner runs the others itself, and a layer says that
+/// it is one by a member `kind`: an embedding, or what a combinator cuts and joins values with.
+enum class layer_kind : std::uint8_t {
+    product,
+    elementwise,
+    general,
+    lookup,
+    slice,
+    concat,
+    sum,
+    mean
+};
+
+constexpr bool is_join(layer_kind kind) { return kind >= layer_kind::concat; }
 
 /// The base of layers that compute x W' (+ b), from the tensors `weight` (and `bias`).
 struct product_tag {};
@@ -33,7 +45,11 @@ template <class Layer>
 concept sloped_by_output = requires(const Layer layer) { layer.slope_from_output(variable<0>{}); };
 
 template <class Layer>
-concept has_parameters = requires { Layer::parameters(layer_widths{}); };
+concept has_sizes = requires { Layer::sizes; };
+
+template <class Layer>
+concept has_parameters = requires { Layer::parameters(layer_widths{}); } ||
+                         requires { Layer::parameters(layer_widths{}, layer_sizes{}); };
 
 template <bool Training, class Layer>
 constexpr auto formula_of(const Layer& layer, const auto& x, [[maybe_unused]] const noise& random) {
@@ -77,6 +93,10 @@ struct layer_traits {
     bool needs_input = false;
     bool needs_output = false;
     bool row_wise = false;
+    bool noisy = false;
+    bool has_blocks =
+        false; ///< Its `sizes` are blocks of the output, each with a label of its own.
+    bool scores_labels = false; ///< As the last of a head, it has a shorter way to a loss.
 };
 
 template <class Layer>
@@ -92,8 +112,15 @@ constexpr layer_traits traits_of() {
         static_assert(!has_parameters<Layer>,
                       "nnet: an activation has no parameters; write forward() and backward()");
         traits.kind = layer_kind::elementwise;
+        traits.noisy = noisy_layer<Layer>;
     } else {
+        if constexpr (requires {
+                          { Layer::kind } -> std::convertible_to<layer_kind>;
+                      })
+            traits.kind = Layer::kind;
         traits.row_wise = requires { requires Layer::row_wise; };
+        traits.has_blocks = requires { requires Layer::has_blocks; };
+        traits.scores_labels = requires { requires Layer::scores_labels; };
     }
     return traits;
 }

@@ -48,11 +48,15 @@ struct binary_cross_entropy {
     }
 
     template <class Layer>
+    static constexpr bool suits =
+        Input == scores::logits ? !std::same_as<Layer, sigmoid> : !detail::product_layer<Layer>;
+
+    template <class Layer>
     [[nodiscard]] binary_cross_entropy following(const Layer& /*last*/) const {
-        static_assert(Input == scores::logits || !detail::product_layer<Layer>,
+        static_assert(suits<Layer> || Input == scores::logits,
                       "nnet: this network gives logits: end it with nnet::sigmoid, or use "
                       "nnet::binary_cross_entropy<nnet::scores::logits>");
-        static_assert(Input == scores::probabilities || !std::same_as<Layer, sigmoid>,
+        static_assert(suits<Layer> || Input == scores::probabilities,
                       "nnet: this network ends in sigmoid: use plain nnet::binary_cross_entropy");
         return *this;
     }

@@ -13,6 +13,10 @@
 namespace nnet {
 namespace detail {
 
+template <class Layer>
+concept gives_probabilities = std::same_as<Layer, softmax> || traits_of<Layer>().has_blocks ||
+                              traits_of<Layer>().scores_labels;
+
 // The sum of a row of targets, its best class and its entropy. A label answers without a sweep.
 // clang-format off
 constexpr auto mass_of(const auto& t)    { return row_sum(t); }
@@ -53,11 +57,23 @@ struct cross_entropy {
     }
 
     template <class Layer>
+        requires(Input == scores::probabilities && Layer::has_blocks)
+    [[nodiscard]] detail::blockwise<cross_entropy<scores::logits>>
+    absorbing(const Layer& /*last*/) const {
+        return {{reduction}};
+    }
+
+    template <class Layer>
+    static constexpr bool suits =
+        (Input == scores::logits || !detail::product_layer<Layer>) &&
+        (Input == scores::probabilities || !detail::gives_probabilities<Layer>);
+
+    template <class Layer>
     [[nodiscard]] auto following(const Layer& /*last*/) const {
-        static_assert(Input == scores::logits || !detail::product_layer<Layer>,
+        static_assert(suits<Layer> || !detail::product_layer<Layer>,
                       "nnet: this network gives logits: end it with nnet::softmax, or use "
                       "nnet::cross_entropy<nnet::scores::logits>");
-        static_assert(Input == scores::probabilities || !std::same_as<Layer, softmax>,
+        static_assert(suits<Layer> || !detail::gives_probabilities<Layer>,
                       "nnet: this network ends in softmax: use plain nnet::cross_entropy");
         constexpr bool logs = Input == scores::probabilities && std::same_as<Layer, log_softmax>;
         return cross_entropy<(logs ? scores::log_probabilities : Input)>{reduction};

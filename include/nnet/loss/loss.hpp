@@ -10,11 +10,15 @@
 // Either kind may have a member `reduction`, and these, which take a network's last layer:
 //   absorbing(layer)   the loss that gives the same result from that layer's input, so that the
 //                      two become one kernel;
-//   following(layer)   the loss to apply to that layer's output.
+//   following(layer)   the loss to apply to that layer's output;
+//   suits<Layer>       a constant: false refuses a `runtime` network that ends in such a layer.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
+#include <utility>
 
 #include "nnet/backend/backend.hpp"
 #include "nnet/core/error.hpp"
@@ -24,7 +28,6 @@
 #include "nnet/expr/program.hpp"
 #include "nnet/layer/traits.hpp"
 #include "nnet/loss/statistics.hpp"
-#include "nnet/loss/targets.hpp"
 
 namespace nnet {
 
@@ -44,6 +47,17 @@ inline constexpr auto loss = expr::row_variable<1>;
 inline constexpr auto entropy = expr::row_variable<2>;
 inline constexpr auto correct = expr::row_variable<3>;
 } // namespace score
+
+/// A loss that counts `factor` times in the gradient: the weight of one head among several. Its
+/// statistics are those of the loss itself.
+template <class Loss>
+struct scaled {
+    float factor = 1;
+    Loss loss = {};
+};
+
+template <class Factor, class Loss>
+scaled(Factor, Loss) -> scaled<Loss>;
 
 namespace detail {
 
@@ -78,6 +92,57 @@ auto loss_following(const Loss& loss, [[maybe_unused]] const Layer& last) {
     else
         return loss;
 }
+
+template <class Loss>
+const Loss& unscaled(const Loss& loss) {
+    return loss;
+} // NOLINT(bugprone-return-const-ref-from-parameter)
+
+template <class Loss>
+const Loss& unscaled(const scaled<Loss>& given) {
+    return given.loss;
+}
+
+template <class Loss>
+using unscaled_loss = std::remove_cvref_t<decltype(unscaled(std::declval<const Loss&>()))>;
+
+double factor_of(const auto& /*loss*/) { return 1; }
+
+template <class Loss>
+double factor_of(const scaled<Loss>& given) {
+    const double share = given.factor;
+    if (!std::isfinite(share) || share < 0)
+        fail("scaled: expected a finite factor of 0 or more, found ", share);
+    return share;
+}
+
+/// The sum of a loss over the blocks of a row.
+template <class Loss>
+struct blockwise {
+    Loss each;
+};
+
+template <class Loss>
+inline constexpr bool is_blockwise = false;
+template <class Loss>
+inline constexpr bool is_blockwise<blockwise<Loss>> = true;
+
+template <class Loss>
+Loss within_block(const Loss& loss) {
+    return loss;
+}
+
+template <class Loss>
+Loss within_block(const blockwise<Loss>& loss) {
+    return loss.each;
+}
+
+/// The gradient is `factor` times that of a batch of so many rows, of which a kernel may see only
+/// some.
+struct gradient_scale {
+    std::size_t batch_rows = 0;
+    double factor = 1;
+};
 
 /// Makes a loss over whole rows from an element-wise one.
 template <class Loss>
@@ -117,20 +182,20 @@ private:
     }
 };
 
-/// The whole of a loss's work on each row of `y`. The gradient goes to `destination`, and is that
-/// of a batch of `batch.rows` rows, of which these may be only some.
+/// The whole of a loss's work on each row of `y`. The gradient goes to `destination`.
 template <class Loss>
 auto loss_program(const Loss& loss, const auto& y, const auto& t, const auto& row_weight,
-                  const auto& destination, shape batch) {
+                  const auto& destination, std::size_t columns, gradient_scale scale) {
     check_settings(loss);
     const double per_row =
-        averages(loss) && batch.rows > 0 ? 1 / static_cast<double>(batch.rows) : 1;
+        scale.factor /
+        (averages(loss) && scale.batch_rows > 0 ? static_cast<double>(scale.batch_rows) : 1);
     const auto gradient = [&](const auto& slope) {
         return expr::assign(destination, weighted(row_weight * per_row, slope));
     };
     const auto body = [&] {
         if constexpr (elementwise_loss<Loss>)
-            return row_loss<Loss>{loss, static_cast<double>(batch.columns)}.program(y, t, gradient);
+            return row_loss<Loss>{loss, static_cast<double>(columns)}.program(y, t, gradient);
         else
             return loss.program(y, t, gradient);
     }();
@@ -141,39 +206,9 @@ auto loss_program(const Loss& loss, const auto& y, const auto& t, const auto& ro
                          weigh(score::weight, score::loss, score::entropy, score::correct));
 }
 
-template <class Loss>
-loss_statistics statistics_from(const tally_values& sums) {
-    return {{sums[0], sums[1], sums[2], sums[3]}, classifying_loss<Loss>};
+inline loss_statistics statistics_from(const tally_values& sums, bool classifies) {
+    return {{sums[0], sums[1], sums[2], sums[3]}, classifies};
 }
 
 } // namespace detail
-
-/// Scores any output matrix, with no model or trainer. Unless `gradient` is empty, it receives the
-/// derivative by the output, which is what `model::backward` takes. It must not overlap the output.
-template <backend Backend, class Loss, class Targets>
-loss_statistics
-compute_loss(Backend& backend, const Loss& loss, matrix_view<const typename Backend::scalar> output,
-             const Targets& targets, matrix_view<typename Backend::scalar> gradient = {},
-             const row_info<typename Backend::scalar>& info = {}) {
-    using scalar = typename Backend::scalar;
-    const auto rows = detail::as_targets<scalar>(targets);
-    auto& kernels = detail::kernels_of(backend);
-    detail::check_sizes(rows, info, output.shape());
-    detail::check_ids(kernels, rows, output.columns());
-    if (gradient.shape() != shape{} && gradient.shape() != output.shape())
-        detail::fail("gradient: expected ", output.shape(), ", as in the output, found ",
-                     gradient.shape());
-
-    [[maybe_unused]] const auto call = kernels.enter();
-    const auto y = detail::as_tree(kernels.receive(output));
-    const auto t = detail::target_tree(detail::receive(kernels, rows));
-    const auto weights = detail::weight_tree(detail::receive(kernels, info));
-    const auto written = kernels.stand_in(gradient);
-    auto&& totals = kernels.spare_totals();
-    kernels.tally(output.shape(),
-                  detail::loss_program(loss, y, t, weights, written, output.shape()), totals);
-    if (written.data() != gradient.data()) kernels.download(gradient, written);
-    return detail::statistics_from<Loss>(kernels.take(totals));
-}
-
 } // namespace nnet

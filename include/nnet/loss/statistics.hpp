@@ -1,8 +1,11 @@
 // What a loss reports.
 #pragma once
 
+#include <array>
+#include <cmath>
 #include <cstddef>
 #include <ostream>
+#include <type_traits>
 #include <vector>
 
 namespace nnet {
@@ -25,6 +28,9 @@ public:
     [[nodiscard]] const sums& totals() const { return sums_; }
     [[nodiscard]] double weight() const { return sums_.weight; }
     [[nodiscard]] double average_loss() const { return ratio(sums_.loss, sums_.weight); }
+
+    /// For cross-entropy: e to the average loss.
+    [[nodiscard]] double perplexity() const { return std::exp(average_loss()); }
 
     /// The lowest average loss that these targets allow.
     [[nodiscard]] double target_entropy() const { return ratio(sums_.entropy, sums_.weight); }
@@ -78,4 +84,24 @@ private:
     std::vector<double> stretches_;
 };
 
+/// The statistics of each head: `auto [digit, speaker] = trainer.epoch(...)`. It prints as a line
+/// for each.
+template <std::size_t Count>
+struct head_statistics : std::array<loss_statistics, Count> {
+    friend std::ostream& operator<<(std::ostream& out, const head_statistics& all) {
+        for (std::size_t head = 0; head < Count; ++head)
+            out << (head == 0 ? "head " : "\nhead ") << head << ": " << all[head];
+        return out;
+    }
+};
+
 } // namespace nnet
+
+template <std::size_t Count>
+struct std::tuple_size<nnet::head_statistics<Count>> : std::integral_constant<std::size_t, Count> {
+};
+
+template <std::size_t Index, std::size_t Count>
+struct std::tuple_element<Index, nnet::head_statistics<Count>> {
+    using type = nnet::loss_statistics;
+};

@@ -1,7 +1,7 @@
 // The programs for a chain of element-wise layers, forward and backward.
 //
-// `Places` says where each value, gradient and source of noise is, by index: `value(i)` and
-// `gradient(i)` to write, `input(i)` to read, and `noise(i)`. The chain's first layer is `first`.
+// `Places` has `value(i)`, by the index of a value, and `input(i)`, `input_gradient(i)` and
+// `noise(i)`, by that of a layer. The chain's first layer is `first`.
 #pragma once
 
 #include <cstddef>
@@ -31,13 +31,14 @@ auto backward_link(Places& places, std::size_t index, const Layer& layer) {
     constexpr auto kept = expr::variable<1>;
     const auto rest =
         expr::program(assign(gradient, gradient * slope_of_layer(layer, kept, places.noise(index))),
-                      assign(places.gradient(index), gradient));
+                      assign(places.input_gradient(index), gradient));
     constexpr needs needed = needs_of<Layer>();
     if constexpr (needed == needs::nothing)
         return rest;
+    else if constexpr (needed == needs::input)
+        return expr::program(assign(kept, places.input(index)), rest);
     else
-        return expr::program(assign(kept, places.input(needed == needs::input ? index : index + 1)),
-                             rest);
+        return expr::program(assign(kept, places.value(index + 1)), rest);
 }
 
 /// Carries the gradient in `expr::result` back through the layers, offering it to each place.

@@ -21,13 +21,51 @@ struct sequential {};
 template <std::size_t Count, class... Parts>
 struct repeat {};
 
-/// The values of a network's `dynamic` widths, in the order in which they appear.
-struct widths {
-    widths() = default;
-    widths(std::initializer_list<std::size_t> list) : values{list} {}
-    explicit widths(std::vector<std::size_t> list) : values{std::move(list)} {}
+/// Independent heads that all read the same value. Each has an output of its own, so nothing can
+/// follow a split. A head may end in a split itself; outputs are numbered depth first.
+template <class... Heads>
+struct split {};
 
-    std::vector<std::size_t> values;
+/// Branches that all read the same value, with their outputs side by side.
+template <class... Branches>
+struct concat {};
+
+/// Cuts the columns into a slice for each branch, and puts their outputs side by side. Each branch
+/// opens with the `input` that gives the width of its slice.
+template <class... Branches>
+struct parallel {};
+
+/// The mean of the outputs of branches that all read the same value. `average<parallel<...>>` is
+/// the mean of the outputs of that parallel's branches.
+template <class... Branches>
+struct average {};
+
+/// x + parts(x).
+template <class... Parts>
+struct residual {};
+
+/// Its parts one after another, with the same parameters as every other `shared` of this `Id`: the
+/// first layer with parameters here uses those of the first there, and so on.
+template <std::size_t Id, class... Parts>
+struct shared {};
+
+/// A network of these kinds of layer, whose structure a `blueprint` or a file gives at run time.
+template <class... Layers>
+struct runtime {};
+
+/// The values of a network's `dynamic` widths and sizes, in the order in which they appear.
+struct widths {
+    /// A number, or a list for a layer that takes one.
+    struct entry : std::vector<std::size_t> {
+        entry(std::size_t size) : vector{size} {}
+        entry(std::initializer_list<std::size_t> sizes) : vector{sizes} {}
+        entry(std::vector<std::size_t> sizes) : vector{std::move(sizes)} {}
+    };
+
+    widths() = default;
+    widths(std::initializer_list<entry> list) : values{list} {}
+
+    std::vector<entry> values;
 };
 
 } // namespace nnet

@@ -1,8 +1,6 @@
-// Flattens a network type into a list of layers and arrays of their traits, and rejects a wrong
-// one.
+// Flattens a network type into a list of parts and a list of layers, and rejects a wrong one.
 #pragma once
 
-#include <array>
 #include <boost/hana/cycle.hpp>
 #include <boost/hana/filter.hpp>
 #include <boost/hana/flatten.hpp>
@@ -10,15 +8,19 @@
 #include <boost/hana/tuple.hpp>
 #include <boost/hana/type.hpp>
 #include <boost/hana/unpack.hpp>
+
+#include <algorithm>
+#include <array>
 #include <cstddef>
-#include <initializer_list>
-#include <type_traits>
+#include <variant>
+#include <vector>
 
 #include "nnet/core/extent.hpp"
 #include "nnet/core/pack.hpp"
 #include "nnet/layer/traits.hpp"
 #include "nnet/network/combinators.hpp"
-#include "nnet/network/width_rules.hpp"
+#include "nnet/network/part_rules.hpp"
+#include "nnet/network/wiring.hpp"
 
 namespace nnet::detail {
 
@@ -40,23 +42,64 @@ struct flattened<repeat<Count, Parts...>> {
                                       hana::size_c<Count>));
 };
 
+template <part_kind Opening, class Closing, class... Branches>
+struct branched
+    : flattened<sequential<mark<Opening>, sequential<Branches, mark<part_kind::branch_end>>...,
+                           Closing>> {
+    static_assert(sizeof...(Branches) > 0, "nnet: a combinator needs at least one branch");
+};
+
+/// A branch of a `parallel`, with a slice for its `input`.
+template <class Branch>
+struct sliced {
+    static_assert(sizeof(Branch) == 0,
+                  "nnet: each branch of a parallel starts with nnet::input<width>");
+    using type = Branch;
+};
+
+template <std::size_t Width>
+struct sliced<input<Width>> {
+    using type = slice<Width>;
+};
+
+template <class First, class... Rest>
+struct sliced<sequential<First, Rest...>> {
+    using type = sequential<typename sliced<First>::type, Rest...>;
+};
+
+// clang-format off
+template <class... Heads>    struct flattened<split<Heads...>>       : branched<part_kind::split, mark<part_kind::split_end>, Heads...> {};
+template <class... Branches> struct flattened<concat<Branches...>>   : branched<part_kind::fork, concat_join, Branches...> {};
+template <class... Branches> struct flattened<average<Branches...>>  : branched<part_kind::fork, mean_join, Branches...> {};
+template <class... Parts>    struct flattened<residual<Parts...>>    : branched<part_kind::fork, sum_join, sequential<>, sequential<Parts...>> {};
+template <class... Branches> struct flattened<parallel<Branches...>> : flattened<concat<typename sliced<Branches>::type...>> {};
+// clang-format on
+
+template <class... Branches>
+struct flattened<average<parallel<Branches...>>>
+    : flattened<average<typename sliced<Branches>::type...>> {};
+
+template <std::size_t Id, class... Parts>
+struct flattened<shared<Id, Parts...>>
+    : flattened<sequential<mark<part_kind::share, Id>, Parts..., mark<part_kind::share_end>>> {};
+
 struct is_layer {
     template <class Part>
     constexpr auto operator()(hana::basic_type<Part> /*part*/) const {
-        return hana::bool_c<rule_of<Part>.is_layer>;
+        return hana::bool_c < rule_of<Part>.kind == part_kind::layer > ;
     }
 };
 
 template <class... Parts>
 struct part_list {
-    static constexpr std::array<width_rule, sizeof...(Parts)> rules{rule_of<Parts>...};
+    static constexpr std::array<part_rule, sizeof...(Parts)> rules{rule_of<Parts>...};
 };
 
 template <class... Layers>
 struct layer_list {
     using objects = pack<Layers...>;
     static constexpr std::size_t size = sizeof...(Layers);
-    static constexpr std::array<layer_traits, size> traits{traits_of<Layers>()...};
+    static constexpr std::array<layer_traits, size> traits{rule_of<Layers>.traits...};
 };
 
 template <template <class...> class List, class Types>
@@ -73,50 +116,103 @@ struct layer {
     struct has_width_0;
 };
 
-template <std::size_t Layer, std::size_t Expected, std::size_t Given>
+template <wiring_fault Fault>
 constexpr std::size_t report_fault() {
-    if constexpr (Expected == 0)
-        return sizeof(typename layer<Layer>::has_width_0);
+    using cause = wiring_fault::cause;
+    static_assert(
+        Fault.what != cause::after_split,
+        "nnet: the heads of a split have no joint buffer, so nothing can read them as one; "
+        "use nnet::concat to join outputs");
+    static_assert(Fault.what != cause::empty_head,
+                  "nnet: a head needs at least one layer, if only nnet::identity");
+    static_assert(
+        Fault.what != cause::tokens,
+        "nnet: an embedding reads tokens, so it comes first in the network or in a branch "
+        "that reads the network's input");
+    if constexpr (Fault.what != cause::width)
+        return 0;
+    else if constexpr (Fault.expected == 0)
+        return sizeof(typename layer<Fault.layer>::has_width_0);
     else
-        return sizeof(
-            typename layer<Layer>::template expects_width<Expected>::template but_is_given<Given>);
+        return sizeof(typename layer<Fault.layer>::template expects_width<
+                      Fault.expected>::template but_is_given<Fault.given>);
 }
 
 template <class Network>
 struct network_traits {
     using parts = typename flattened<Network>::type;
     using layers = unpacked<layer_list, decltype(hana::filter(parts{}, is_layer{}))>;
-    static constexpr auto rules = unpacked<part_list, parts>::rules;
+    using objects = typename layers::objects;
 
-    static constexpr bool opens_with_input = !rules.empty() && !rules[0].is_layer;
+    static constexpr bool typed = true;
+    static constexpr auto rules = unpacked<part_list, parts>::rules;
+    static constexpr bool opens_with_input = !rules.empty() && rules[0].kind == part_kind::input;
     static_assert(opens_with_input, "nnet: a network starts with nnet::input<width>");
     static_assert(layers::size > 0, "nnet: a network needs at least one layer");
 
     struct inference {
-        width_fault fault;
-        std::size_t dynamic_count = 0;
+        wiring_fault fault;
+        std::array<wired_layer, layers::size> wired{};
+        std::array<std::size_t, layers::size> outputs{};
+        std::size_t heads = 1;
         std::size_t widest_known = 0; ///< Of the widths that are not dynamic.
+        bool shares = false;
+        bool is_chain = true; ///< No branches, and no shared parameters.
     };
 
     static constexpr inference inferred = [] {
         inference result;
-        const auto unknown = [&result] {
-            ++result.dynamic_count;
-            return dynamic;
-        };
-        const auto note = [&result](layer_widths both) {
-            for (const std::size_t width : {both.input, both.output})
+        if (!opens_with_input || layers::size == 0) return result;
+        const wiring network = wirer::wire(rules, {});
+        result.fault = network.fault;
+        result.heads = std::max<std::size_t>(network.outputs.size(), 1);
+        std::ranges::copy(network.outputs, result.outputs.begin());
+        for (std::size_t i = 0; const wired_layer& layer : network.layers) {
+            for (const std::size_t width : {layer.widths.input, layer.widths.output})
                 if (width != dynamic && width > result.widest_known) result.widest_known = width;
-        };
-        if (opens_with_input) result.fault = infer_widths(rules, unknown, note);
+            result.shares = result.shares || layer.owner != i;
+            result.is_chain = result.is_chain && layer.follows && !result.shares;
+            result.wired[i++] = layer;
+        }
         return result;
     }();
 
+    static constexpr bool splits =
+        std::ranges::count(rules, part_kind::split, &part_rule::kind) > 0;
+    static constexpr bool may_share = inferred.shares;
+    static constexpr bool has_tables =
+        std::ranges::count(layers::traits, layer_kind::lookup, &layer_traits::kind) > 0;
+    static constexpr bool has_classes =
+        std::ranges::any_of(layers::traits, &layer_traits::scores_labels);
+
     /// A function of its own, so that its error is not followed by others.
     static void check() {
-        constexpr width_fault fault = inferred.fault;
-        if constexpr (fault.found) report_fault<fault.layer, fault.expected, fault.given>();
+        if constexpr (inferred.fault.what != wiring_fault::cause::none)
+            report_fault<inferred.fault>();
     }
 };
+
+template <class... Layers>
+struct network_traits<runtime<Layers...>> {
+    using layer = std::variant<Layers..., slice<dynamic>, concat_join, sum_join, mean_join>;
+    using objects = std::vector<layer>;
+
+    static constexpr bool typed = false;
+    static constexpr bool splits = true;
+    static constexpr bool may_share = true;
+    static constexpr bool has_tables = ((rule_of<Layers>.traits.kind == layer_kind::lookup) || ...);
+    static constexpr bool has_classes = (rule_of<Layers>.traits.scores_labels || ...);
+};
+
+/// Calls `visit(index, layer)` for each layer object of a model.
+template <class Objects>
+void for_each_layer(Objects& layers, const auto& visit) {
+    if constexpr (requires { layers.size(); })
+        for (std::size_t index = 0; index < layers.size(); ++index)
+            std::visit([&](auto& layer) { visit(index, layer); }, layers[index]);
+    else
+        for_each_index<Objects::count>(
+            [&](auto index) { visit(std::size_t{index}, at<index>(layers)); });
+}
 
 } // namespace nnet::detail

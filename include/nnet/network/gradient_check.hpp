@@ -2,11 +2,12 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <concepts>
 #include <cstddef>
-#include <cstdint>
 #include <limits>
+#include <optional>
 #include <ostream>
 #include <string>
 #include <vector>
@@ -16,8 +17,10 @@
 #include "nnet/core/matrix.hpp"
 #include "nnet/core/random.hpp"
 #include "nnet/core/sparse.hpp"
-#include "nnet/loss/loss.hpp"
+#include "nnet/loss/per_head.hpp"
+#include "nnet/loss/scoring.hpp"
 #include "nnet/loss/targets.hpp"
+#include "nnet/network/endings.hpp"
 #include "nnet/network/model.hpp"
 
 namespace nnet {
@@ -49,27 +52,44 @@ struct gradient_check {
 
 namespace detail {
 
-template <std::integral Label>
-std::vector<std::int32_t> in_doubles(matrix_view<Label> labels) {
-    const matrix<std::int32_t> copy{labels};
-    return {copy.flat().begin(), copy.flat().end()};
-}
-
-template <std::floating_point T>
-matrix<double> in_doubles(matrix_view<const T> dense) {
-    return matrix<double>{dense};
-}
-
-template <class T>
-sparse_matrix<double> in_doubles(sparse_view<T> sparse) {
-    sparse_matrix<double> copy;
-    for (std::size_t row = 0; row < sparse.rows(); ++row) {
-        std::vector<sparse_entry<double>> entries;
-        for (const auto& entry : sparse.row(row)) entries.push_back({entry.id, entry.value});
-        copy.add_row(entries);
+/// Copies of a batch's arrays for the reference backend. Labels need none.
+class exact_arrays {
+public:
+    template <std::integral Label>
+    matrix_view<const Label> operator()(matrix_view<const Label> labels) {
+        return labels;
     }
-    return copy;
-}
+
+    template <std::floating_point T>
+    matrix_view<const double> operator()(matrix_view<const T> dense) {
+        return dense_.emplace_back(dense);
+    }
+
+    template <class T>
+    sparse_view<double> operator()(sparse_view<T> sparse) {
+        sparse_matrix<double>& copy = sparse_.emplace_back();
+        for (std::size_t row = 0; row < sparse.rows(); ++row) {
+            std::vector<sparse_entry<double>> entries;
+            for (const auto& entry : sparse.row(row)) entries.push_back({entry.id, entry.value});
+            copy.add_row(entries);
+        }
+        return copy;
+    }
+
+    template <class T, class Targets, std::size_t Weights>
+    auto operator()(const head_rows<T, Targets, Weights>& rows) {
+        head_rows<double, no_targets, Weights> exact{};
+        std::ranges::transform(rows.weights, exact.weights.begin(), std::ref(*this));
+        if constexpr (is_label_blocks<Targets> || std::same_as<Targets, no_targets>)
+            return exact.with(rows.targets);
+        else
+            return exact.with((*this)(rows.targets));
+    }
+
+private:
+    std::vector<matrix<double>> dense_;
+    std::vector<sparse_matrix<double>> sparse_;
+};
 
 /// Moves some of `values` in turn, and compares the change in `objective()` with `derived`.
 void probe(gradient_check& check, const gradient_check_options& options, const std::string& name,
@@ -100,6 +120,37 @@ void probe(gradient_check& check, const gradient_check_options& options, const s
     }
 }
 
+/// One head's part of the objective. It leaves its derivative in `gradient`.
+template <std::size_t Head, class Model, class Loss, class Rows>
+double score_exactly(const Model& model, const Loss& loss, matrix_view<const double> output,
+                     const Rows& rows, matrix_view<double> gradient) {
+    reference backend;
+    auto& kernels = kernels_of(backend);
+    const output_form form = form_of_head(*inside(model.parameters()).layout, Head, output.rows());
+    check_in_head(Head, model.heads().size(), [&] {
+        check_sizes(rows, form);
+        for_each_ids(rows.targets, form, [&](const auto& ids) { check_ids(kernels, ids); });
+    });
+    const scored_output<double> scored{
+        output, gradient, form.blocks, {output.rows(), factor_of(loss)}};
+    tally_values sums{};
+    with_following_loss<Head>(model, unscaled(loss), [&](const auto& final_loss) {
+        tally_loss(kernels, final_loss, scored, rows, sums);
+    });
+    return scored.scale.factor * statistics_from(sums, false).totals().loss /
+           (averages(unscaled(loss)) ? static_cast<double>(output.rows()) : 1);
+}
+
+/// The derivative by the real columns of the input.
+inline matrix<double> without_tokens(const layout& network, matrix_view<const double> all) {
+    matrix<double> reals(all.rows(), network.input_width - network.token_count);
+    for (const input_run& run : network.input_runs)
+        if (run.tokens == 0)
+            copy_elements(reals.view().slice_columns(run.from, run.count),
+                          all.slice_columns(run.first, run.count));
+    return reals;
+}
+
 } // namespace detail
 
 /// Copies the model to the reference backend, and there compares the derivatives of the loss by
@@ -108,37 +159,40 @@ void probe(gradient_check& check, const gradient_check_options& options, const s
 /// in host memory.
 template <class Network, class Backend, fusion Fusion, class Loss, class Targets>
 gradient_check check_gradient(const model<Network, Backend, Fusion>& subject, const Loss& loss,
-                              matrix_view<const typename Backend::scalar> input,
-                              const Targets& targets,
+                              const inputs<typename Backend::scalar>& input, const Targets& targets,
                               const row_info<typename Backend::scalar>& info = {},
                               const gradient_check_options& options = {}) {
-    const auto given = detail::as_targets<typename Backend::scalar>(targets);
-    reference backend;
-    detail::check_sizes(given, info, {input.rows(), subject.output_width()});
-    detail::check_ids(detail::kernels_of(backend), given, subject.output_width());
+    using losses = detail::head_losses<Loss>;
     if (input.rows() == 0) detail::fail("check_gradient: expected at least 1 row, found 0");
-
     model<Network, reference, Fusion> exact{subject};
-    const auto final_loss =
-        detail::loss_following(loss, exact.template layer<exact.layer_count() - 1>());
-    const auto exact_targets = detail::in_doubles(given);
-    const std::vector<double> weights(info.weights.begin(), info.weights.end());
-    matrix<double> x{input};
-    matrix<double> output_gradient(x.rows(), exact.output_width());
-    tape record{exact, max_rows{x.rows()}};
+    detail::check_loss_count<Loss>(exact, "check_gradient");
+    detail::exact_arrays copies;
+    const auto heads = detail::rows_of_heads<Loss>(targets, info).apply([&](const auto&... rows) {
+        return detail::make_pack(copies(rows)...);
+    });
+    matrix<double> x{input.reals};
+    std::array<matrix<double>, losses::count> slopes;
+    tape record{exact, max_rows{input.rows()}};
     const auto objective = [&] {
-        record.set_step(0);
-        const loss_statistics score = compute_loss(backend, final_loss, exact.forward(x, record),
-                                                   exact_targets, output_gradient, {weights});
-        return score.totals().loss / (detail::averages(loss) ? static_cast<double>(x.rows()) : 1);
+        const auto outputs =
+            detail::inside(record).template forward<true>(exact, {input.tokens, x}, std::nullopt);
+        double sum = 0;
+        detail::for_each_index<losses::count>([&](auto index) {
+            slopes[index] = matrix<double>(outputs[index].rows(), outputs[index].columns());
+            if (exact.is_on(head{index}))
+                sum += detail::score_exactly<index>(exact, losses::template of<index>(loss),
+                                                    outputs[index], detail::at<index>(heads),
+                                                    slopes[index]);
+        });
+        return sum;
     };
-
     objective();
     tensor_set gradient{exact};
-    const matrix<double> input_gradient{exact.backward(output_gradient, record, gradient)};
-
-    gradient_check check;
     const detail::layout& network = *detail::inside(gradient).layout;
+    const std::vector<matrix_view<const double>> each(slopes.begin(), slopes.end());
+    const matrix<double> input_gradient =
+        detail::without_tokens(network, exact.backward(each, record, gradient));
+    gradient_check check;
     for (const detail::tensor_slot& slot : network.slots)
         detail::probe(check, options,
                       detail::text(network.title(slot.layer), ' ', slot.declared.name),

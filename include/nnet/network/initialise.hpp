@@ -15,6 +15,7 @@ namespace nnet::detail {
 template <class Backend>
 void initialise(tensor_storage<Backend>& parameters, seed origin) {
     for (std::size_t layer = 0; layer < parameters.layout->layers.size(); ++layer) {
+        if (parameters.layout->layers[layer].owner != layer) continue;
         std::size_t tensor = 0;
         for (const tensor_slot& slot : parameters.layout->slots_of(layer)) {
             const random_key key = key_for(origin, random_use::parameters)[layer][tensor++];
@@ -24,7 +25,7 @@ void initialise(tensor_storage<Backend>& parameters, seed origin) {
             std::size_t element = 0;
             for (auto& value : values.flat())
                 value = std::fma(spread, 2 * key[element++].uniform() - 1, centre);
-            kernels_of(parameters.backend).upload(parameters.view(slot), values);
+            kernels_of(parameters.backend_at(slot.site)).upload(parameters.view(slot), values);
         }
     }
 }

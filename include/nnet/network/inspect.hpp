@@ -98,6 +98,24 @@ inline std::string options_text(const training_options& options) {
     return options.frozen ? list + "  frozen" : list;
 }
 
+/// What a layer reads, shares and ends, unless it is just the next link of a chain.
+std::string wiring_text(const auto& subject, std::size_t layer) {
+    const layer_info& info = subject.layers()[layer];
+    std::string list;
+    if (info.sources != std::vector{layer})
+        for (const std::size_t value : info.sources)
+            list += text(list.empty() ? "  reads " : ", ", value == 0 ? "input" : text(value - 1));
+    if (info.owner != layer) list += text("  shares ", info.owner);
+    for (std::size_t index = 0; subject.heads().size() > 1 && index < subject.heads().size();
+         ++index) {
+        if (subject.heads()[index].end_layer != layer + 1) continue;
+        list += text("  head ", index, subject.is_on(head{index}) ? "" : " (off)");
+        if (&subject.backend(head{index}) != &subject.backend())
+            list += " on " + subject.backend(head{index}).description();
+    }
+    return list;
+}
+
 inline std::string summary_line(const auto& index, std::string_view name, const auto& input,
                                 const auto& output, const auto& parameters) {
     return text(std::setw(5), index, "  ", std::left, std::setw(14), name, std::right, std::setw(8),
@@ -110,14 +128,16 @@ inline std::string summary_line(const auto& index, std::string_view name, const 
 template <class Network, class Backend, fusion Fusion>
 std::string summary(const model<Network, Backend, Fusion>& subject) {
     std::vector<std::string> settings;
-    detail::for_each_index<model<Network, Backend, Fusion>::layer_count()>([&](auto index) {
-        settings.push_back(detail::settings_text(subject.template layer<index>()));
-    });
+    detail::for_each_layer(detail::inside(subject).layers,
+                           [&](std::size_t /*index*/, const auto& layer) {
+                               settings.push_back(detail::settings_text(layer));
+                           });
     std::string table = detail::summary_line("layer", "", "input", "output", "parameters") + '\n';
     for (std::size_t layer = 0; const layer_info& info : subject.layers()) {
         table += detail::summary_line(layer, info.name, info.widths.input, info.widths.output,
-                                      info.parameter_count());
-        table += settings[layer] + detail::options_text(subject.training(layer)) + '\n';
+                                      info.owner == layer ? info.parameter_count() : 0);
+        table += detail::wiring_text(subject, layer) + settings[layer] +
+                 detail::options_text(subject.training(layer)) + '\n';
         ++layer;
     }
     return detail::text(table, subject.parameter_count(), " parameters on ",

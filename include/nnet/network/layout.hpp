@@ -2,9 +2,9 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,11 +13,11 @@
 
 #include "nnet/core/error.hpp"
 #include "nnet/core/extent.hpp"
+#include "nnet/core/matrix.hpp"
 #include "nnet/layer/layer.hpp"
 #include "nnet/layer/traits.hpp"
-#include "nnet/network/combinators.hpp"
-#include "nnet/network/flatten.hpp"
-#include "nnet/network/width_rules.hpp"
+#include "nnet/network/part_rules.hpp"
+#include "nnet/network/wiring.hpp"
 
 namespace nnet {
 
@@ -25,6 +25,10 @@ struct layer_info {
     std::string_view name;
     layer_widths widths;
     std::vector<parameter> parameters;
+    std::vector<std::size_t> sizes = {};
+    /// What it reads: 0 is the network's input, and i + 1 the output of layer i.
+    std::vector<std::size_t> sources = {};
+    std::size_t owner = 0; ///< The layer whose parameters it uses: itself, unless they are shared.
 
     [[nodiscard]] std::size_t parameter_count() const {
         std::size_t count = 0;
@@ -35,23 +39,50 @@ struct layer_info {
     friend bool operator==(const layer_info&, const layer_info&) = default;
 };
 
+/// The layers that serve one head alone, from `first_layer` up to `end_layer`.
+struct head_info {
+    std::size_t first_layer = 0;
+    std::size_t end_layer = 0;
+    std::size_t width = 0;
+};
+
 namespace detail {
 
 /// Tensors and rows of activations start on multiples of this many elements.
 inline constexpr std::size_t element_alignment = 16;
 
+/// A run of the input's columns. `from` is its place among the tokens, or among the reals.
+struct input_run {
+    std::size_t first = 0;
+    std::size_t count = 0;
+    std::size_t tokens = 0; ///< The size of the smallest table that reads it, and 0 for reals.
+    std::size_t from = 0;
+};
+
+/// What a layer needs besides its tensors.
+struct layer_room {
+    std::size_t saved_width = 0;
+    matrix<float> (*constants)(layer_sizes) = nullptr;
+    std::size_t site = 0; ///< Which of the model's devices runs it. The input is on site 0.
+    std::size_t first_slot = 0;
+};
+
 struct layout {
+    std::vector<part_kind> structure; ///< The layers and the marks of branches, in order.
     std::vector<layer_info> layers;
-    std::vector<std::size_t> saved_widths;
-    std::vector<std::size_t> first_slots{0}; ///< For each layer, and one more for the end.
+    std::vector<wired_layer> wired;
+    std::vector<layer_room> rooms;
+    std::vector<head_info> heads;
+    std::vector<input_run> input_runs;
+    std::size_t input_width = 0;
+    std::size_t token_count = 0; ///< Of the input's columns.
     std::vector<tensor_slot> slots;
-    std::size_t buffer_size = 0; ///< With the padding between tensors.
+    std::vector<std::size_t> buffer_sizes; ///< For each site, with the padding between tensors.
     std::size_t parameter_count = 0;
-    nnet::widths dynamic_widths;
 
     /// Value 0 is the network's input, and value i + 1 the output of layer i.
     [[nodiscard]] std::size_t width(std::size_t value) const {
-        return value == 0 ? layers[0].widths.input : layers[value - 1].widths.output;
+        return value == 0 ? input_width : layers[value - 1].widths.output;
     }
 
     [[nodiscard]] std::size_t widest() const {
@@ -60,9 +91,41 @@ struct layout {
         return most;
     }
 
+    [[nodiscard]] std::size_t site_count() const { return buffer_sizes.size(); }
+    [[nodiscard]] std::size_t site_of_value(std::size_t value) const {
+        return value == 0 ? 0 : rooms[value - 1].site;
+    }
+    [[nodiscard]] std::size_t site_of_head(std::size_t head) const {
+        return site_of_value(heads[head].end_layer);
+    }
+
+    /// The value that a layer on this site reads from another, if any. All of a head's layers are
+    /// on one site, so they read no more than one.
+    [[nodiscard]] std::optional<std::size_t> reads_from_afar(std::size_t layer,
+                                                             std::size_t site) const {
+        if (rooms[layer].site == site)
+            for (const std::size_t value : layers[layer].sources)
+                if (site_of_value(value) != site) return value;
+        return std::nullopt;
+    }
+
+    /// Whether the input is always copied: to merge tokens into it, or to send it on in one piece.
+    [[nodiscard]] bool gathers_input() const { return token_count > 0 || site_count() > 1; }
+
+    /// No scatter has more ids for each row of a batch.
+    [[nodiscard]] std::size_t most_ids() const {
+        std::size_t tokens = 0;
+        std::size_t words = 0;
+        for (std::size_t i = 0; i < layers.size(); ++i) {
+            if (wired[i].traits.kind == layer_kind::lookup) tokens += layers[i].widths.input;
+            if (wired[i].traits.scores_labels)
+                words = std::max(words, std::ranges::max(layers[i].sizes));
+        }
+        return std::max(tokens, words);
+    }
+
     [[nodiscard]] std::span<const tensor_slot> slots_of(std::size_t layer) const {
-        return std::span{slots}.subspan(first_slots[layer],
-                                        first_slots[layer + 1] - first_slots[layer]);
+        return std::span{slots}.subspan(rooms[layer].first_slot, layers[layer].parameters.size());
     }
 
     /// "layer 3 (affine)", for messages.
@@ -76,42 +139,96 @@ struct layout {
             fail("there is no layer ", layer, ": the network has layers 0 to ", layers.size() - 1);
     }
 
+    void check_head(std::size_t head) const {
+        if (head >= heads.size())
+            fail("there is no head ", head, ": the network has heads 0 to ", heads.size() - 1);
+    }
+
     [[nodiscard]] const tensor_slot& find(std::size_t layer, std::string_view name) const {
         check_index(layer);
-        for (const tensor_slot& slot : slots_of(layer))
-            if (slot.declared.name == name) return slot;
         std::string names;
-        for (const tensor_slot& slot : slots_of(layer))
+        for (const tensor_slot& slot : slots_of(layer)) {
+            if (slot.declared.name == name) return slot;
             names += text(names.empty() ? "" : ", ", slot.declared.name);
+        }
         fail(title(layer), " has no parameter \"", name, "\"; it has ",
              names.empty() ? "none" : names);
     }
 
-    void add(layer_info layer, std::size_t saved_width) {
-        for (const parameter& declared : layer.parameters) {
-            slots.push_back({declared, layers.size(), buffer_size});
-            parameter_count += checked_size(declared.shape);
-            buffer_size += round_up(declared.shape.size(), element_alignment);
+    /// Gives every tensor its place in the buffer of its layer's site.
+    void place_tensors() {
+        slots.clear();
+        buffer_sizes.assign(std::ranges::max(rooms, {}, &layer_room::site).site + 1, 0);
+        parameter_count = 0;
+        for (std::size_t layer = 0; layer < layers.size(); ++layer) {
+            if (layers[layer].owner == layer)
+                add_tensors(layer);
+            else
+                share_tensors(layer);
         }
-        layers.push_back(std::move(layer));
-        saved_widths.push_back(saved_width);
-        first_slots.push_back(slots.size());
+    }
+
+private:
+    void add_tensors(std::size_t layer) {
+        const std::size_t site = rooms[layer].site;
+        rooms[layer].first_slot = slots.size();
+        for (const parameter& declared : layers[layer].parameters) {
+            slots.push_back({declared, layer, buffer_sizes[site], site, 1,
+                             wired[layer].traits.kind == layer_kind::lookup});
+            parameter_count += checked_size(declared.shape);
+            buffer_sizes[site] += round_up(declared.shape.size(), element_alignment);
+        }
+    }
+
+    void share_tensors(std::size_t layer) {
+        const std::size_t owner = layers[layer].owner;
+        const auto shapes = [this](std::size_t of) {
+            std::string list;
+            for (const parameter& tensor : layers[of].parameters)
+                list += text(list.empty() ? "" : ", ", tensor.shape);
+            return list;
+        };
+        if (shapes(layer) != shapes(owner))
+            fail(title(layer), " has parameters of ", shapes(layer),
+                 ", so it cannot share those of ", title(owner), ", of ", shapes(owner));
+        if (rooms[layer].site != rooms[owner].site)
+            fail(title(layer), " shares the parameters of ", title(owner),
+                 ", so they must be on one device");
+        rooms[layer].first_slot = rooms[owner].first_slot;
+        for (tensor_slot& slot :
+             std::span{slots}.subspan(rooms[owner].first_slot, layers[owner].parameters.size())) {
+            ++slot.users;
+            slot.looked_up = slot.looked_up && wired[layer].traits.kind == layer_kind::lookup;
+        }
     }
 };
 
 using shared_layout = std::shared_ptr<const layout>;
 
+/// The same network with its layers on the sites `site_of(layer)`.
+shared_layout with_sites(const layout& network, const auto& site_of) {
+    layout moved = network;
+    for (std::size_t layer = 0; layer < moved.rooms.size(); ++layer)
+        moved.rooms[layer].site = site_of(layer);
+    moved.place_tensors();
+    return std::make_shared<const layout>(std::move(moved));
+}
+
+inline shared_layout on_one_site(const shared_layout& network) {
+    return network->site_count() == 1
+               ? network
+               : with_sites(*network, [](std::size_t /*layer*/) { return std::size_t{0}; });
+}
+
 /// Throws unless `part` was made for a model with the layers and widths of `model`.
 inline void check_same_layout(const shared_layout& model, const shared_layout& part,
                               std::string_view what) {
     if (!model || !part) fail("the model or the ", what, " was moved from");
-    if (model != part && model->layers != part->layers)
+    if (model == part) return;
+    if (model->layers != part->layers)
         fail("the ", what, " was made for a model with other layers or widths");
-}
-
-inline void check_input(const layout& network, shape input) {
-    if (input.columns != network.width(0) && input != shape{})
-        fail("input: the network expects ", network.width(0), " columns, found ", input.columns);
+    if (!std::ranges::equal(model->rooms, part->rooms, {}, &layer_room::site, &layer_room::site))
+        fail("the ", what, " was made for a model whose heads are on other devices");
 }
 
 /// Runs a layer's own check of its settings, and says which layer complained.
@@ -122,54 +239,6 @@ template <class Layer>
     } catch (const argument_error& fault) {
         fail(network.title(index), ": ", fault.what());
     }
-}
-
-template <class Layer>
-void add_layer(layout& to, layer_widths widths) {
-    layer_info info{name_of<Layer>(), widths, {}};
-    if constexpr (has_parameters<Layer>)
-        for (const parameter& declared : Layer::parameters(widths))
-            info.parameters.push_back(declared);
-    std::size_t saved_width = 0; // NOLINT(misc-const-correctness): for some layers
-    if constexpr (requires { Layer::saved_width(widths); })
-        saved_width = Layer::saved_width(widths);
-    to.add(std::move(info), saved_width);
-}
-
-using layer_adder = void (*)(layout&, layer_widths);
-
-inline shared_layout make_layout(std::span<const width_rule> rules,
-                                 std::span<const layer_adder> adders, const widths& given) {
-    layout result;
-    result.dynamic_widths = given;
-    auto next = given.values.begin();
-    const auto next_dynamic = [&next] {
-        if (*next >= std::size_t{1} << 48U) fail("a width of ", *next, " is too large");
-        return *next++;
-    };
-    const width_fault fault = infer_widths(rules, next_dynamic, [&](layer_widths both) {
-        adders[result.layers.size()](result, both);
-    });
-    if (fault.found && fault.expected == 0) fail("layer ", fault.layer, " has a width of 0");
-    if (fault.found)
-        fail("layer ", fault.layer, " expects the width ", fault.expected, ", but is given ",
-             fault.given);
-    return std::make_shared<const layout>(std::move(result));
-}
-
-template <class... Layers>
-constexpr std::array<layer_adder, sizeof...(Layers)> adders_of(layer_list<Layers...> /*list*/) {
-    return {&add_layer<Layers>...};
-}
-
-template <class Network>
-shared_layout make_layout(const widths& given) {
-    using traits = network_traits<Network>;
-    traits::check();
-    if (given.values.size() != traits::inferred.dynamic_count)
-        fail("the network has ", traits::inferred.dynamic_count, " dynamic widths, but ",
-             given.values.size(), " were given");
-    return make_layout(traits::rules, adders_of(typename traits::layers{}), given);
 }
 
 } // namespace detail

@@ -1,9 +1,10 @@
 // A model: a network type with its parameters, on a backend.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <optional>
 #include <span>
-#include <string>
 #include <utility>
 #include <vector>
 
@@ -14,11 +15,15 @@
 #include "nnet/core/pack.hpp"
 #include "nnet/core/random.hpp"
 #include "nnet/layer/dropout.hpp"
+#include "nnet/network/blueprint.hpp"
 #include "nnet/network/combinators.hpp"
+#include "nnet/network/controls.hpp"
 #include "nnet/network/flatten.hpp"
+#include "nnet/network/heads.hpp"
 #include "nnet/network/initialise.hpp"
+#include "nnet/network/inputs.hpp"
 #include "nnet/network/layout.hpp"
-#include "nnet/network/passes.hpp"
+#include "nnet/network/make_layout.hpp"
 #include "nnet/network/plan.hpp"
 #include "nnet/network/sinks.hpp"
 #include "nnet/network/tensor_set.hpp"
@@ -31,8 +36,8 @@ namespace nnet {
 /// once, each with a workspace or a tape of its own.
 template <class Network, backend Backend = cpu, fusion Fusion = fusion{}>
 class model {
-    using layer_types = typename detail::network_traits<Network>::layers;
-    using layer_objects = typename layer_types::objects;
+    using traits = detail::network_traits<Network>;
+    using layer_objects = typename traits::objects;
     using storage = detail::tensor_storage<Backend>;
 
 public:
@@ -43,164 +48,206 @@ public:
 
     /// The same seed gives the same parameters on every backend.
     explicit model(nnet::seed origin, const Backend& backend = {})
+        requires traits::typed
         : model{origin, nnet::widths{}, backend} {
         static_assert(
-            detail::network_traits<Network>::inferred.dynamic_count == 0,
+            detail::dynamic_count(traits::rules) == 0,
             "nnet: this network has dynamic widths: pass nnet::widths{...} after the seed");
     }
 
     model(nnet::seed origin, const nnet::widths& dynamic_widths, const Backend& backend = {})
-        : parameters_{storage{detail::make_layout<Network>(dynamic_widths), backend}},
-          inside_{origin} {
-        detail::for_each_index<layer_count()>([this](auto index) {
-            detail::check_layer(*layout(), index, detail::at<index>(inside_.layers));
-        });
-        detail::initialise(detail::inside(parameters_), origin);
-    }
+        requires traits::typed
+        : model{detail::make_layout<Network>(dynamic_widths), {}, origin, backend} {}
 
-    /// Copies a model to another backend, or to other fusion steps.
+    model(nnet::seed origin, const blueprint<Network>& parts, const Backend& backend = {})
+        requires(!traits::typed)
+        : model{detail::inside(parts).make_layout(), detail::inside(parts).layers, origin,
+                backend} {}
+
+    /// Copies a model to another backend, or to other fusion steps. All its heads go there.
     template <class Other, fusion OtherFusion>
     explicit model(const model<Network, Other, OtherFusion>& other, const Backend& backend = {})
-        : parameters_{storage{detail::inside(other.parameters()).layout, backend}},
-          inside_{other.seed(), detail::inside(other).layers, detail::inside(other).options} {
+        : parameters_{storage{detail::on_one_site(detail::inside(other.parameters()).layout),
+                              backend}},
+          inside_{detail::inside(other), other.seed(), detail::inside(other).layers} {
         const auto values = other.parameters().flat();
         parameters_.set_flat(std::vector<scalar>(values.begin(), values.end()));
     }
 
     /// Inference. On the CPU it allocates nothing and, unless the backend has a pool, takes no lock
-    /// and makes no system call. The result lies in the workspace until its next use.
-    matrix_view<const scalar> forward(matrix_view<const scalar> input,
-                                      workspace<model>& work) const {
-        auto& state = detail::inside(work);
-        state.begin(detail::inside(parameters_), input.shape(), "workspace");
-        auto& kernels = detail::kernels_of(state.memory.backend);
-        [[maybe_unused]] const auto call = kernels.enter();
-        const auto rows = state.memory.clear_of(kernels.receive(input));
-        return run<false>({&detail::inside(parameters_), &state.memory, rows}, input.data());
+    /// and makes no system call. The result lies in the workspace until its next use. It is a
+    /// `matrix_view`; with a split, `head_outputs`; and for a `runtime` network, a span of views.
+    auto forward(const inputs<scalar>& input, workspace<model>& work) const {
+        return outputs(detail::inside(work).template forward<false>(*this, input, std::nullopt));
+    }
+
+    /// Runs only what one head needs, even if it is switched off.
+    matrix_view<const scalar> forward(const inputs<scalar>& input, workspace<model>& work,
+                                      head alone) const {
+        return detail::inside(work).template forward<false>(*this, input, alone.index)[alone.index];
     }
 
     /// Training: with dropout, and keeping what `backward` needs, the input included.
-    matrix_view<const scalar> forward(matrix_view<const scalar> input, tape<model>& record) const {
-        auto& state = detail::inside(record);
-        state.begin(detail::inside(parameters_), input.shape(), "tape");
-        state.step_key = detail::key_for(seed(), detail::random_use::noise)[record.step()];
+    auto forward(const inputs<scalar>& input, tape<model>& record) const {
+        const auto all = detail::inside(record).template forward<true>(*this, input, std::nullopt,
+                                                                       record.step());
         record.set_step(record.step() + 1);
-        const auto here = frame_on(state);
-        [[maybe_unused]] const auto call = here.kernels().enter();
-        here.kernels().upload(here.value(0), input);
-        return run<true>(here, input.data());
+        return outputs(all);
     }
 
     /// From the derivative by the output of the tape's last forward call, gives the derivative by
-    /// its input. The result lies in the tape until its next use.
-    matrix_view<const scalar> backward(matrix_view<const scalar> output_gradient,
+    /// its input, with zeros for tokens. The result lies in the tape until its next use. Several
+    /// heads take a list, in which an empty view leaves a head out.
+    matrix_view<const scalar> backward(const detail::view_list<scalar>& output_gradient,
                                        tape<model>& record) const {
-        return run_backward(output_gradient, detail::inside(record), detail::discard_sink{});
+        return detail::inside(record).backward(*this, output_gradient.get(),
+                                               detail::discard_sink{});
     }
 
     /// Also adds the derivatives by the parameters, of frozen layers too, to `gradient`.
-    matrix_view<const scalar> backward(matrix_view<const scalar> output_gradient,
+    matrix_view<const scalar> backward(const detail::view_list<scalar>& output_gradient,
                                        tape<model>& record, tensor_set<Backend>& gradient) const {
         auto& sums = detail::inside(gradient);
-        detail::inside(parameters_).check_part(sums.layout, sums.backend, "gradient");
-        return run_backward(output_gradient, detail::inside(record),
-                            detail::gradient_sink<Backend>{&sums});
+        detail::inside(parameters_).check_part(sums, "gradient");
+        return detail::inside(record).backward(*this, output_gradient.get(),
+                                               detail::gradient_sink<Backend>{&sums});
     }
 
-    [[nodiscard]] static constexpr std::size_t layer_count() { return layer_types::size; }
-    [[nodiscard]] std::size_t input_width() const { return layout()->width(0); }
-    [[nodiscard]] std::size_t output_width() const { return layout()->width(layer_count()); }
+    /// Any model has `layers().size()` too.
+    [[nodiscard]] static constexpr std::size_t layer_count()
+        requires traits::typed
+    {
+        return layer_objects::count;
+    }
+
+    /// Tokens and real numbers together.
+    [[nodiscard]] std::size_t input_width() const { return layout().width(0); }
+    [[nodiscard]] std::size_t token_count() const { return layout().token_count; }
+
+    [[nodiscard]] std::size_t output_width() const {
+        static_assert(
+            !traits::typed || !traits::splits,
+            "nnet: the heads of a split have no joint buffer; ask model.heads() for their widths");
+        if (heads().size() > 1)
+            detail::fail("the ", heads().size(),
+                         " heads have no joint buffer; ask heads() for their widths");
+        return heads()[0].width;
+    }
+
     [[nodiscard]] std::size_t parameter_count() const { return parameters_.size(); }
-    [[nodiscard]] std::span<const layer_info> layers() const { return layout()->layers; }
+    [[nodiscard]] std::span<const layer_info> layers() const { return layout().layers; }
+    [[nodiscard]] std::span<const head_info> heads() const { return layout().heads; }
     [[nodiscard]] nnet::seed seed() const { return inside_.origin; }
     [[nodiscard]] const Backend& backend() const { return detail::inside(parameters_).backend; }
-
     [[nodiscard]] tensor_set<Backend>& parameters() { return parameters_; }
     [[nodiscard]] const tensor_set<Backend>& parameters() const { return parameters_; }
 
     /// A layer's own object, with its settings: `model.layer<2>().rate`.
     template <std::size_t Index>
-        requires(Index < layer_types::size)
+        requires(Index < layer_objects::count)
     [[nodiscard]] const auto& layer() const {
         return detail::at<Index>(inside_.layers);
     }
 
     template <std::size_t Index>
-        requires(Index < layer_types::size)
+        requires(Index < layer_objects::count)
     void set_layer(const detail::type_at<Index, layer_objects>& changed) {
-        detail::check_layer(*layout(), Index, changed);
+        detail::check_layer(layout(), Index, changed);
         detail::at<Index>(inside_.layers) = changed;
     }
 
     /// Sets the rate of every dropout layer.
     void set_dropout_rate(float rate) {
-        detail::for_each_index<layer_count()>([&](auto index) {
-            if constexpr (detail::is_dropout<detail::type_at<index, layer_objects>>)
-                this->template set_layer<index>({{}, rate});
+        detail::for_each_layer(inside_.layers, [&]<class Layer>(std::size_t index, Layer& layer) {
+            if constexpr (detail::is_dropout<Layer>) {
+                detail::check_layer(layout(), index, Layer{{}, rate});
+                layer.rate = rate;
+            }
         });
     }
 
     /// The rate of each dropout layer, in order.
     [[nodiscard]] std::vector<float> dropout_rates() const {
         std::vector<float> rates;
-        detail::for_each_index<layer_count()>([&](auto index) {
-            if constexpr (detail::is_dropout<detail::type_at<index, layer_objects>>)
-                rates.push_back(detail::at<index>(inside_.layers).rate);
-        });
+        detail::for_each_layer(inside_.layers,
+                               [&]<class Layer>(std::size_t /*index*/, const Layer& layer) {
+                                   if constexpr (detail::is_dropout<Layer>)
+                                       rates.push_back(layer.rate);
+                               });
         return rates;
     }
 
     [[nodiscard]] const training_options& training(std::size_t layer) const {
-        layout()->check_index(layer);
+        layout().check_index(layer);
         return inside_.options[layer];
     }
 
+    /// It holds for every layer that shares this one's parameters.
     void set_training(std::size_t layer, const training_options& options) {
-        detail::check_options(layout()->title(layer), options);
-        inside_.options[layer] = options;
+        inside_.set_options(layout(), layer, options);
+    }
+
+    /// Freezes the parameters that only this head uses. It still runs, and trains the trunk.
+    void freeze(head which) { inside_.freeze_head(layout(), which.index, true); }
+    void unfreeze(head which) { inside_.freeze_head(layout(), which.index, false); }
+
+    /// A head that is off costs nothing: it has no output, no gradient and no update of any kind.
+    void switch_off(head which) { inside_.switch_head(layout(), which.index, false); }
+    void switch_on(head which) { inside_.switch_head(layout(), which.index, true); }
+
+    [[nodiscard]] bool is_on(head which) const {
+        layout().check_head(which.index);
+        return inside_.heads_on[which.index] != 0;
+    }
+
+    /// Moves the layers that only this head uses to another device, or another stream. Workspaces,
+    /// tapes, gradients and trainers must be made afterwards.
+    void place(head which, const Backend& where)
+        requires detail::kernels_type<Backend>::is_device
+    {
+        layout().check_head(which.index);
+        tensor_set<Backend> moved{detail::inside(parameters_).with_head_on(which.index, where)};
+        moved.set_flat(parameters_.flat());
+        parameters_ = std::move(moved);
+    }
+
+    [[nodiscard]] const Backend& backend(head which) const {
+        layout().check_head(which.index);
+        return detail::inside(parameters_).backend_at(layout().site_of_head(which.index));
     }
 
 private:
     friend detail::access;
 
-    struct configuration {
+    struct configuration : detail::controls {
         nnet::seed origin;
-        layer_objects layers{};
-        std::vector<training_options> options = std::vector<training_options>(layer_types::size);
+        layer_objects layers;
     };
 
-    [[nodiscard]] const detail::shared_layout& layout() const {
-        return detail::inside(parameters_).layout;
+    model(const detail::shared_layout& network, layer_objects objects, nnet::seed origin,
+          const Backend& backend)
+        : parameters_{storage{network, backend}},
+          inside_{detail::controls{*network}, origin, std::move(objects)} {
+        detail::for_each_layer(inside_.layers, [this](std::size_t index, const auto& layer) {
+            detail::check_layer(layout(), index, layer);
+        });
+        detail::initialise(detail::inside(parameters_), origin);
     }
 
-    detail::frame<Backend> frame_on(detail::workspace_state<model>& state) const {
-        return {&detail::inside(parameters_), &state.memory,
-                state.memory.value(0, state.forward_rows.value_or(0)), state.step_key};
+    [[nodiscard]] const detail::layout& layout() const {
+        return *detail::inside(parameters_).layout;
     }
 
-    template <bool Training>
-    matrix_view<const scalar> run(const detail::frame<Backend>& here,
-                                  const scalar* callers_input) const {
-        if (here.batch.rows() > 0)
-            detail::run_forward<detail::plan_of<model>, Training>(inside_.layers, here);
-        return here.kernels().deliver(here.value(layer_count()), callers_input, 0);
-    }
-
-    matrix_view<const scalar> run_backward(matrix_view<const scalar> output_gradient,
-                                           detail::workspace_state<model>& state, auto sink) const {
-        detail::inside(parameters_).check_part(state.memory.layout, state.memory.backend, "tape");
-        if (!state.forward_rows) detail::fail("backward: the tape holds no forward pass");
-        const auto here = frame_on(state);
-        const auto start = here.gradient(layer_count());
-        if (output_gradient.shape() != start.shape() && output_gradient.size() + start.size() > 0)
-            detail::fail("backward: expected a gradient of ", start.shape(),
-                         ", as in the output, found ", output_gradient.shape());
-        [[maybe_unused]] const auto call = here.kernels().enter();
-        here.kernels().upload(start, output_gradient);
-        if (here.batch.rows() > 0)
-            detail::run_backward<detail::plan_of<model>>(inside_.layers, here, 0, sink);
-        state.went_backward = true;
-        return here.kernels().deliver(here.gradient(0), output_gradient.data(), 1);
+    static auto outputs(std::span<const matrix_view<const scalar>> all) {
+        if constexpr (!traits::typed) {
+            return all;
+        } else if constexpr (traits::splits) {
+            head_outputs<scalar, traits::inferred.heads> each;
+            std::ranges::copy(all, each.begin());
+            return each;
+        } else {
+            return all[0];
+        }
     }
 
     tensor_set<Backend> parameters_;

@@ -3,9 +3,14 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <span>
+#include <utility>
+#include <vector>
 
 #include "nnet/layer/traits.hpp"
+#include "nnet/network/flatten.hpp"
+#include "nnet/network/wiring.hpp"
 
 namespace nnet {
 
@@ -33,73 +38,147 @@ struct stage {
     std::size_t chain_begin = 0;
     std::size_t end = 0;
     bool chain_joins_next = false; ///< Its chain's derivative is the next product's epilogue.
+    bool forks = false;            ///< Its input gradient is one term of a sum.
 
     [[nodiscard]] constexpr std::size_t chain_length() const { return end - chain_begin; }
 };
 
-/// The lifetime of a value between two layers, and of its gradient. A value that passes from one
-/// kernel to the next, or a gradient that does, lives in one of two buffers that take turns.
-struct value_plan {
-    bool passes = false;
-    bool kept_for_backward = false;
-    bool gradient_passes = false;
+enum class lifetime : std::uint8_t {
+    none,    ///< It stays in registers.
+    passing, ///< Only the next kernel reads it, so it lives in one of two buffers that take turns.
+    lasting,
 };
 
-/// Fills `values`, which has one entry more than `layers`, and the first entries of `stages`.
-/// Returns the number of stages.
-constexpr std::size_t make_plan(std::span<const layer_traits> layers, fusion steps,
-                                std::span<stage> stages, std::span<value_plan> values) {
-    std::size_t count = 0;
-    for (std::size_t i = 0; i < layers.size(); ++i) {
-        const layer_kind kind = layers[i].kind;
-        const bool after_chain = count > 0 && stages[count - 1].kind != layer_kind::general;
-        if (steps.epilogues && after_chain && kind == layer_kind::elementwise) {
-            ++stages[count - 1].end;
-        } else {
-            if (steps.epilogues && count > 0 && kind == layer_kind::product)
-                stages[count - 1].chain_joins_next = stages[count - 1].chain_length() > 0;
-            stages[count++] = {kind, i, kind == layer_kind::elementwise ? i : i + 1, i + 1};
+/// Of a value between two layers, and of its gradient.
+struct value_plan {
+    lifetime forward = lifetime::none;
+    lifetime backward = lifetime::none;
+    bool kept_for_backward = false;
+};
+
+struct fusion_plan {
+    std::vector<stage> stages;
+    std::vector<value_plan> values;
+    std::vector<std::size_t> outputs; ///< For each head, the value that a loss or the caller gets.
+};
+
+/// A loss can take in a head's last layer only if nothing else reads that layer's input.
+constexpr bool can_be_absorbed(const wired_layer& last) { return last.follows && last.source > 0; }
+
+class planner {
+public:
+    /// `absorbed` says for each head, if not empty, whether its last layer is the loss's to run.
+    static constexpr fusion_plan plan(std::span<const wired_layer> layers,
+                                      std::size_t longest_chain, std::span<const bool> absorbed) {
+        planner work{layers, longest_chain};
+        for (std::size_t i = 0; i < layers.size(); ++i) {
+            const bool left_out =
+                layers[i].ends_head && !absorbed.empty() && absorbed[layers[i].first_head];
+            if (!left_out) work.add(i);
+            if (layers[i].ends_head) work.result_.outputs.push_back(left_out ? i : i + 1);
         }
-        values[i].kept_for_backward |= layers[i].needs_input;
-        values[i + 1].kept_for_backward |= layers[i].needs_output;
+        work.find_lifetimes();
+        return std::move(work.result_);
     }
-    values.front().gradient_passes = true;
-    values.back().kept_for_backward = true;
-    for (const stage& step : stages.first(count)) {
-        values[step.end].passes = true;
-        values[step.end].gradient_passes |= !step.chain_joins_next;
-        values[step.chain_begin].gradient_passes = true;
+
+private:
+    constexpr planner(std::span<const wired_layer> layers, std::size_t longest_chain)
+        : layers_{layers}, longest_chain_{longest_chain},
+          result_{{}, std::vector<value_plan>(layers.size() + 1), {}} {
+        result_.stages.reserve(layers.size());
     }
-    return count;
+
+    constexpr void add(std::size_t index) {
+        const wired_layer& layer = layers_[index];
+        const layer_kind kind = layer.traits.kind;
+        result_.values[layer.source].kept_for_backward |= layer.traits.needs_input;
+        result_.values[index + 1].kept_for_backward |= layer.traits.needs_output;
+        if (longest_chain_ > 0 && index > 0 && layer.follows) {
+            stage& before = result_.stages.back();
+            // A chain that reads a fork has a term to add, which takes a pass of its own.
+            if (kind == layer_kind::product)
+                before.chain_joins_next = before.chain_length() > 0 &&
+                                          !(before.forks && before.kind == layer_kind::elementwise);
+            if (kind == layer_kind::elementwise && before.kind <= layer_kind::elementwise &&
+                before.chain_length() < longest_chain_) {
+                ++before.end;
+                return;
+            }
+        }
+        result_.stages.push_back({kind, index, kind == layer_kind::elementwise ? index : index + 1,
+                                  index + 1, false, layer.forks});
+    }
+
+    constexpr void find_lifetimes() {
+        std::vector<value_plan>& values = result_.values;
+        values[0].forward = values[0].backward = passes(0) ? lifetime::passing : lifetime::lasting;
+        for (const stage& step : result_.stages) {
+            const lifetime span = passes(step.end) ? lifetime::passing : lifetime::lasting;
+            values[step.end].forward = span;
+            if (step.kind == layer_kind::product)
+                values[step.chain_begin].backward = lifetime::passing;
+            // Tables are updated when all their users are done.
+            if (!step.chain_joins_next)
+                values[step.end].backward =
+                    step.kind == layer_kind::lookup ? lifetime::lasting : span;
+        }
+        for (const std::size_t output : result_.outputs) {
+            values[output].kept_for_backward = true;
+            if (output != result_.outputs.back())
+                values[output].forward = values[output].backward = lifetime::lasting;
+        }
+    }
+
+    /// A layer that scores labels makes its input gradient before any other head has started.
+    [[nodiscard]] constexpr bool passes(std::size_t value) const {
+        return value == layers_.size() ||
+               (layers_[value].follows && !layers_[value].traits.scores_labels);
+    }
+
+    std::span<const wired_layer> layers_;
+    std::size_t longest_chain_;
+    fusion_plan result_;
+};
+
+/// A network whose layers are known only at run time has a kernel for each single activation.
+template <class Network>
+constexpr std::size_t longest_chain(fusion steps) {
+    if (!steps.epilogues) return 0;
+    return network_traits<Network>::typed ? dynamic : 1;
 }
 
-struct plan_view {
-    std::span<const stage> stages;
-    std::span<const value_plan> values;
-};
-
-/// The plan for the first `Count` layers of a list.
-template <class Layers, std::size_t Count, fusion Steps>
+/// The stages of a typed network, worked out by the compiler.
+template <class Network, fusion Steps, bool... Absorbed>
 struct static_plan {
+    using traits = network_traits<Network>;
+
     struct arrays {
-        std::array<stage, Count> stages{};
-        std::array<value_plan, Count + 1> values{};
+        std::array<stage, traits::layers::size> stages{};
         std::size_t stage_count = 0;
     };
 
     static constexpr arrays planned = [] {
         arrays result;
-        result.stage_count =
-            make_plan(std::span{Layers::traits}.first(Count), Steps, result.stages, result.values);
+        if (traits::inferred.fault.what != wiring_fault::cause::none) return result;
+        constexpr std::array<bool, sizeof...(Absorbed)> absorbed{Absorbed...};
+        for (const stage& step :
+             planner::plan(traits::inferred.wired, longest_chain<Network>(Steps), absorbed).stages)
+            result.stages[result.stage_count++] = step;
         return result;
     }();
 
-    static constexpr std::size_t layer_count = Count;
-
-    static constexpr plan_view view() {
-        return {std::span{planned.stages}.first(planned.stage_count), planned.values};
-    }
+    /// Of a chain, the layers that the loss has not taken in.
+    static constexpr std::size_t layer_count =
+        traits::layers::size - (std::size_t{0} + ... + Absorbed);
 };
+
+/// Stands in for `static_plan` where the stages are those of the `fusion_plan` alone.
+struct runtime_plan {};
+
+/// The stage before `index`, if its derivative joins this one, and otherwise one with no chain.
+constexpr stage joining_stage(std::span<const stage> stages, std::size_t index) {
+    return index > 0 && stages[index - 1].chain_joins_next ? stages[index - 1] : stage{};
+}
 
 } // namespace detail
 } // namespace nnet

@@ -1,72 +1,105 @@
 // A fusion plan as text: one line for each kernel.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "nnet/core/error.hpp"
+#include "nnet/network/controls.hpp"
+#include "nnet/network/flow.hpp"
 #include "nnet/network/layout.hpp"
-#include "nnet/network/passes.hpp"
 #include "nnet/network/plan.hpp"
-#include "nnet/network/workspace.hpp"
+#include "nnet/network/runner.hpp"
 
 namespace nnet {
 namespace detail {
 
 /// What a trainer adds to a model's plan.
 struct training_route {
-    bool absorbs_last = false;
     bool updates_in_epilogue = false;
     std::size_t tile_rows = 0;
 };
 
 class plan_writer {
 public:
-    plan_writer(const layout& network, plan_view plan) : network_{&network}, plan_{plan} {}
+    plan_writer(const layout& network, fusion_plan plan, const controls& set)
+        : network_{&network}, plan_{std::move(plan)}, flow_{network} {
+        flow_.begin_forward(set.heads_on);
+    }
 
     [[nodiscard]] std::string forward() const {
         std::string lines = "forward\n";
         for (const stage& now : plan_.stages) {
+            if (!flow_.runs(now.begin)) continue;
             lines += text("  ", name(now.begin));
             for (std::size_t layer = now.begin + 1; layer < now.end; ++layer)
                 lines += text(" + ", name(layer));
-            lines += text(": ", network_->width(now.begin), " -> ", network_->width(now.end), '\n');
+            lines += text(": ", network_->layers[now.begin].widths.input, " -> ",
+                          network_->width(now.end), sources(now.begin), '\n');
         }
         return lines;
+    }
+
+    /// The line of one head's loss.
+    [[nodiscard]] std::string loss(std::size_t head, std::string_view loss_name) const {
+        if (!flow_.has_head(head)) return "";
+        const std::size_t output = plan_.outputs[head];
+        return text("  ", network_->heads.size() > 1 ? text("head ", head, ": ") : "",
+                    output < network_->heads[head].end_layer ? name(output) + " + " : "", loss_name,
+                    " + its gradient\n");
     }
 
     [[nodiscard]] std::string kept() const {
         std::string line = "kept for backward: input";
         for (std::size_t value = 1; value < plan_.values.size(); ++value)
-            if (plan_.values[value].kept_for_backward) line += text(", ", name(value - 1));
+            if (plan_.values[value].kept_for_backward && flow_.runs(value - 1))
+                line += text(", ", name(value - 1));
         return line + '\n';
     }
 
     /// `update` is what follows each layer's parameter gradients in the same kernel.
-    [[nodiscard]] std::string backward(std::size_t lowest, std::string_view update,
-                                       const auto& trains) const {
+    [[nodiscard]] std::string backward(bool input_wanted, std::string_view update,
+                                       const auto& trains) {
+        flow_.begin_backward(input_wanted, trains);
         std::string lines = "backward\n";
         for (std::size_t index = plan_.stages.size(); index-- > 0;) {
             const stage& now = plan_.stages[index];
-            if (now.chain_begin < lowest) break;
+            const layer_info& layer = network_->layers[now.begin];
+            if (!flow_.runs(now.begin) || !flow_.wants(now.end)) continue;
             if (now.chain_length() > 0 && !now.chain_joins_next)
                 lines += text("  ", slopes(now).substr(3), '\n');
             if (now.kind == layer_kind::elementwise) continue;
-            if (now.begin >= lowest)
-                lines += text("  input gradient of ", name(now.begin),
-                              slopes(joining_stage(plan_, index)), '\n');
-            if (!network_->layers[now.begin].parameters.empty() && trains(now.begin))
+            if (std::ranges::any_of(layer.sources,
+                                    [this](std::size_t value) { return flow_.wants(value); }))
+                lines += text(
+                    "  input gradient of ", name(now.begin),
+                    slopes(joining_stage(plan_.stages, index)),
+                    now.forks && flow_.add_term(layer.sources.back(), 0) ? " + the sum so far" : "",
+                    '\n');
+            if (!layer.parameters.empty() && trains(layer.owner))
                 lines += text("  parameter gradients of ", name(now.begin), update, '\n');
         }
         return lines;
     }
 
+private:
     [[nodiscard]] std::string name(std::size_t layer) const {
         return text(layer, ' ', network_->layers[layer].name);
     }
 
-private:
+    [[nodiscard]] std::string sources(std::size_t layer) const {
+        std::string list;
+        if (network_->layers[layer].sources == std::vector{layer}) return list;
+        for (const std::size_t value : network_->layers[layer].sources)
+            list += text(list.empty() ? ", from " : " and ",
+                         value == 0 ? "the input" : name(value - 1));
+        return list;
+    }
+
     [[nodiscard]] std::string slopes(const stage& chain) const {
         std::string list;
         for (std::size_t layer = chain.end; layer-- > chain.chain_begin;)
@@ -75,7 +108,8 @@ private:
     }
 
     const layout* network_;
-    plan_view plan_;
+    fusion_plan plan_;
+    flow flow_;
 };
 
 } // namespace detail
@@ -84,10 +118,10 @@ private:
 /// own `plan()` shows the loss and the optimiser too.
 template <class Model>
 std::string plan(const Model& model) {
-    const detail::plan_writer writer{*detail::inside(model.parameters()).layout,
-                                     detail::plan_of<Model>::view()};
+    detail::plan_writer writer{*detail::inside(model.parameters()).layout, detail::make_plan(model),
+                               detail::inside(model)};
     return writer.forward() + writer.kept() +
-           writer.backward(0, "", [](std::size_t /*layer*/) { return true; });
+           writer.backward(true, "", [](std::size_t /*layer*/) { return true; });
 }
 
 } // namespace nnet

@@ -2,58 +2,23 @@
 // however often it occurs.
 //
 // Backward hands parameter gradients to a sink, which has:
-//   trains(layer)              whether it wants that layer's at all;
+//   trains(layer)              whether it wants those of the tensors that this layer owns;
 //   take(slot, compute)        calls `compute(epilogue)`, with the program that uses the gradient;
 //   take_layer(layer, add)     calls `add(views)`, which adds the layer's gradients to the views.
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <tuple>
 
 #include "nnet/backend/backend.hpp"
-#include "nnet/core/matrix_view.hpp"
-#include "nnet/core/random.hpp"
 #include "nnet/expr/program.hpp"
 #include "nnet/layer/layer.hpp"
 #include "nnet/layer/traits.hpp"
-#include "nnet/network/activations.hpp"
 #include "nnet/network/chain.hpp"
-#include "nnet/network/tensor_set.hpp"
+#include "nnet/network/frame.hpp"
 
 namespace nnet::detail {
-
-/// One batch, or one tile of it, on its way through a network.
-template <class Backend>
-struct frame {
-    using scalar = typename Backend::scalar;
-
-    const tensor_storage<Backend>* parameters;
-    activations<Backend>* memory;
-    matrix_view<const scalar> batch;
-    random_key step_key = {};
-    std::size_t first_row = 0;
-
-    [[nodiscard]] auto& kernels() const { return kernels_of(memory->backend); }
-    [[nodiscard]] shape shape_of(std::size_t index) const {
-        return {batch.rows(), memory->layout->width(index)};
-    }
-
-    [[gnu::noinline, nodiscard]] matrix_view<scalar> value(std::size_t index) const {
-        return memory->value(index, batch.rows());
-    }
-    [[gnu::noinline, nodiscard]] matrix_view<scalar> gradient(std::size_t index) const {
-        return memory->gradient(index, batch.rows());
-    }
-    [[nodiscard]] matrix_view<scalar> saved(std::size_t layer) const {
-        return memory->saved(layer, batch.rows());
-    }
-    [[nodiscard]] matrix_view<const scalar> input(std::size_t index) const {
-        return index == 0 ? batch : value(index);
-    }
-    [[nodiscard]] detail::noise noise(std::size_t layer) const {
-        return {{}, step_key[layer], first_row};
-    }
-};
 
 template <class Layer>
 inline constexpr bool has_bias = std::tuple_size_v<decltype(Layer::parameters({}))> == 2;
@@ -83,17 +48,9 @@ template <bool Training, bool Bias, class Backend, class Chain>
 template <bool Training, class Backend, class Chain>
 [[gnu::noinline]] void forward_map(const frame<Backend>& here, std::size_t first,
                                    const Chain& chain) {
-    here.kernels().map(here.shape_of(first),
+    here.kernels().map(here.input_shape(first),
                        expr::program(assign(expr::result, here.input(first)),
                                      forward_chain<Training>(here, first, chain)));
-}
-
-template <class Backend, class Layer>
-[[gnu::noinline]] void forward_general(const frame<Backend>& here, std::size_t index,
-                                       const Layer& layer, bool training) {
-    layer.forward(forward_pass<Backend>{
-        here.memory->backend, here.input(index), here.value(index + 1), here.saved(index),
-        here.parameters->of_layer(index), here.noise(index), training});
 }
 
 /// The epilogue of the product that makes the input gradient of `layer`: the derivative of the
@@ -101,7 +58,7 @@ template <class Backend, class Layer>
 template <class Places, class Chain>
 auto backward_epilogue(Places& places, std::size_t layer, std::size_t chain_begin,
                        const Chain& before) {
-    return expr::program(assign(places.gradient(layer), expr::result),
+    return expr::program(assign(places.input_gradient(layer), expr::result),
                          backward_chain(places, chain_begin, before));
 }
 
@@ -112,13 +69,23 @@ template <class Backend, class Chain>
                             backward_epilogue(here, layer, chain_begin, before));
 }
 
+/// For a product that shares its input: the epilogue adds to the terms of the other readers.
+template <class Backend>
+[[gnu::noinline]] void backward_forked_product(const frame<Backend>& here, std::size_t layer) {
+    if (!here.flow().add_term(here.source(layer), here.site))
+        return backward_product(here, layer, layer, make_pack());
+    here.kernels().multiply({here.gradient(layer + 1)}, {here.parameters->of_layer(layer)[0]},
+                            add_to(here.input_gradient(layer), expr::result));
+}
+
+/// Hands a sink the gradients of a weight, and of the bias if there is one.
 template <class Backend, class Sink>
-[[gnu::noinline]] void product_gradients(const frame<Backend>& here, std::size_t layer,
-                                         Sink& sink) {
-    const auto slots = here.memory->layout->slots_of(layer);
-    const auto dy = here.gradient(layer + 1);
+[[gnu::noinline]] void
+product_gradients(const frame<Backend>& here, std::span<const tensor_slot> slots,
+                  matrix_view<typename Backend::scalar> dy,
+                  matrix_view<const typename Backend::scalar> x, Sink& sink) {
     sink.take(slots[0], [&](const auto& epilogue) {
-        here.kernels().multiply(transposed(dy), {here.input(layer)}, epilogue);
+        here.kernels().multiply(transposed(dy), {x}, epilogue);
     });
     if (slots.size() == 1) return;
     sink.take(slots[1], [&](const auto& epilogue) {
@@ -126,37 +93,32 @@ template <class Backend, class Sink>
     });
 }
 
+template <class Backend, class Sink>
+[[gnu::noinline]] void product_gradients(const frame<Backend>& here, std::size_t layer,
+                                         Sink& sink) {
+    const auto slots = here.network().slots_of(layer);
+    if (sink.trains(slots[0].layer))
+        product_gradients(here, slots, here.gradient(layer + 1), here.input(layer), sink);
+}
+
 template <class Backend, class Chain>
-[[gnu::noinline]] void backward_map(const frame<Backend>& here, std::size_t first, std::size_t end,
+[[gnu::noinline]] void backward_map(const frame<Backend>& here, std::size_t first,
                                     const Chain& chain) {
-    here.kernels().map(here.shape_of(first), expr::program(assign(expr::result, here.gradient(end)),
-                                                           backward_chain(here, first, chain)));
+    here.kernels().map(here.input_shape(first),
+                       expr::program(assign(expr::result, here.gradient(first + Chain::count)),
+                                     backward_chain(here, first, chain)));
 }
 
 template <class Backend, class Layer, class Sink>
-[[gnu::noinline]] void backward_general(const frame<Backend>& here, std::size_t index,
-                                        const Layer& layer, bool wants_input_gradient,
-                                        [[maybe_unused]] Sink& sink) {
-    using view = matrix_view<const typename Backend::scalar>;
-    constexpr layer_traits traits = traits_of<Layer>();
-    const backward_pass<Backend> pass{here.memory->backend,
-                                      traits.needs_input ? here.input(index) : view{},
-                                      traits.needs_output ? here.input(index + 1) : view{},
-                                      here.saved(index),
-                                      here.parameters->of_layer(index),
-                                      here.noise(index),
-                                      here.gradient(index + 1),
-                                      here.gradient(index),
-                                      {}};
-    if (wants_input_gradient) layer.backward(pass);
-    if constexpr (has_parameters<Layer>) {
-        if (!sink.trains(index)) return;
-        sink.take_layer(index, [&](const auto& gradients) {
-            backward_pass<Backend> with_gradients = pass;
-            with_gradients.gradients = gradients;
-            layer.parameter_gradients(with_gradients);
-        });
-    }
+[[gnu::noinline]] void general_gradients(const frame<Backend>& here, std::size_t index,
+                                         const Layer& layer, Sink& sink) {
+    const std::size_t owner = here.network().layers[index].owner;
+    if (!sink.trains(owner)) return;
+    sink.take_layer(owner, [&](const auto& gradients) {
+        backward_pass<Backend> pass = here.backward_pass_of(index);
+        pass.gradients = gradients;
+        layer.parameter_gradients(pass);
+    });
 }
 
 } // namespace nnet::detail

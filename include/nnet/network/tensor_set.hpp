@@ -30,29 +30,62 @@ auto& inside(T& object) {
     return access::inside(object);
 }
 
+/// Site 0 is the model's own backend. A head that was placed elsewhere has its tensors there.
 template <class Backend>
 struct tensor_storage {
     using scalar = typename Backend::scalar;
+    using buffer_type = typename kernels_type<Backend>::buffer;
+
+    struct further_site {
+        mutable Backend backend;
+        buffer_type buffer;
+    };
 
     shared_layout layout;
     mutable Backend backend; ///< For copies to and from the host, which use no scratch memory.
-    typename kernels_type<Backend>::buffer buffer;
+    buffer_type buffer;
+    std::vector<further_site> further;
 
-    tensor_storage(shared_layout shared, const Backend& owner)
+    tensor_storage(shared_layout shared, const Backend& owner, std::span<const Backend> others = {})
         : layout{std::move(shared)}, backend{owner},
-          buffer{kernels_of(backend).allocate(layout->buffer_size)} {}
-
-    [[nodiscard]] matrix_view<scalar> view(const tensor_slot& slot) {
-        return {buffer.data() + slot.offset, slot.declared.shape.rows, slot.declared.shape.columns};
+          buffer{kernels_of(backend).allocate(layout->buffer_sizes[0])} {
+        for (std::size_t site = 1; site < layout->site_count(); ++site)
+            further.push_back({others[site - 1],
+                               kernels_of(others[site - 1]).allocate(layout->buffer_sizes[site])});
     }
+
+    [[nodiscard]] tensor_storage zeros() const { return {layout, backend, further_backends()}; }
+
+    /// Zeros, with one head moved. Heads on one device and stream share a site, and so their input.
+    [[nodiscard]] tensor_storage with_head_on(std::size_t head, const Backend& where) const {
+        std::vector<Backend> sites{backend};
+        const head_info& moved = layout->heads[head];
+        const shared_layout placed = with_sites(*layout, [&](std::size_t layer) {
+            const Backend& wanted = layer >= moved.first_layer && layer < moved.end_layer
+                                        ? where
+                                        : backend_at(layout->rooms[layer].site);
+            for (std::size_t site = 0; site < sites.size(); ++site)
+                if (sites[site].options() == wanted.options()) return site;
+            sites.push_back(wanted);
+            return sites.size() - 1;
+        });
+        return {placed, backend, std::span{sites}.subspan(1)};
+    }
+
+    [[nodiscard]] Backend& backend_at(std::size_t site) const {
+        return site == 0 ? backend : further[site - 1].backend;
+    }
+
+    [[nodiscard]] matrix_view<scalar> view(const tensor_slot& slot) { return view_in(*this, slot); }
     [[nodiscard]] matrix_view<const scalar> view(const tensor_slot& slot) const {
-        return {buffer.data() + slot.offset, slot.declared.shape.rows, slot.declared.shape.columns};
+        return view_in(*this, slot);
     }
 
     [[nodiscard]] tensor_views<scalar> of_layer(std::size_t layer) {
         const auto slots = layout->slots_of(layer);
         return {slots.empty() ? nullptr : view(slots[0]).data(), slots};
     }
+
     [[nodiscard]] tensor_views<const scalar> of_layer(std::size_t layer) const {
         const auto slots = layout->slots_of(layer);
         return {slots.empty() ? nullptr : view(slots[0]).data(), slots};
@@ -60,26 +93,48 @@ struct tensor_storage {
 
     /// Throws unless a tape, a gradient or a trainer was made for a model like this one. On a
     /// device, its work must also be in order with this model's, on the same stream.
-    void check_part(const shared_layout& its_layout, [[maybe_unused]] const Backend& its_backend,
-                    std::string_view what) const {
-        check_reader(its_layout, its_backend, what);
+    void check_part(const shared_layout& its_layout, const Backend& its_backend,
+                    std::string_view what, std::size_t site = 0) const {
+        check_reader(its_layout, its_backend, what, site);
         if constexpr (kernels_type<Backend>::is_device)
-            if (its_backend.options().stream != backend.options().stream)
+            if (its_backend.options().stream != backend_at(site).options().stream)
                 fail("the ", what, " was made for a model on another stream");
+    }
+
+    void check_part(const tensor_storage& part, std::string_view what) const {
+        for (std::size_t site = 0; site <= part.further.size(); ++site)
+            check_part(part.layout, part.backend_at(site), what, site);
     }
 
     /// The same for a workspace, which only reads the model, and so may have a stream of its own.
     void check_reader(const shared_layout& its_layout, [[maybe_unused]] const Backend& its_backend,
-                      std::string_view what) const {
+                      std::string_view what, [[maybe_unused]] std::size_t site) const {
         check_same_layout(layout, its_layout, what);
         if constexpr (kernels_type<Backend>::is_device)
-            if (its_backend.options().device != backend.options().device)
+            if (its_backend.options().device != backend_at(site).options().device)
                 fail("the ", what, " is on device ", its_backend.options().device,
-                     ", but the model is on device ", backend.options().device);
+                     ", but the model is on device ", backend_at(site).options().device);
     }
 
-    /// The whole buffer as one row. Its padding is zero, and stays so under sums and products.
-    [[nodiscard]] matrix_view<scalar> whole() { return {buffer.data(), 1, layout->buffer_size}; }
+    /// A site's whole buffer as one row. Its padding is zero, and stays so under sums and products.
+    [[nodiscard]] matrix_view<scalar> whole(std::size_t site = 0) {
+        return {(site == 0 ? buffer : further[site - 1].buffer).data(), 1,
+                layout->buffer_sizes[site]};
+    }
+
+private:
+    static auto view_in(auto& self, const tensor_slot& slot) {
+        auto& values = slot.site == 0 ? self.buffer : self.further[slot.site - 1].buffer;
+        return matrix_view{values.data() + slot.offset, slot.declared.shape.rows,
+                           slot.declared.shape.columns};
+    }
+
+    [[nodiscard]] std::vector<Backend> further_backends() const {
+        std::vector<Backend> all;
+        all.reserve(further.size());
+        for (const further_site& site : further) all.push_back(site.backend);
+        return all;
+    }
 };
 
 } // namespace detail
@@ -93,8 +148,7 @@ public:
     /// Zeros, in the shapes of a model's parameters: ready to take its gradient.
     template <class Model>
         requires requires(const Model& model) { model.parameters(); }
-    explicit tensor_set(const Model& model)
-        : inside_{detail::inside(model.parameters()).layout, model.backend()} {}
+    explicit tensor_set(const Model& model) : inside_{detail::inside(model.parameters()).zeros()} {}
 
     explicit tensor_set(detail::tensor_storage<Backend> storage) : inside_{std::move(storage)} {}
 
@@ -111,25 +165,28 @@ public:
 
     /// A copy on the host.
     [[nodiscard]] matrix<scalar> get(std::size_t layer, std::string_view name) const {
-        const auto source = inside_.view(inside_.layout->find(layer, name));
+        const detail::tensor_slot& slot = inside_.layout->find(layer, name);
+        const auto source = inside_.view(slot);
         matrix<scalar> copy(source.rows(), source.columns());
-        kernels().download(copy, source);
+        kernels(slot).download(copy, source);
         return copy;
     }
 
     void set(std::size_t layer, std::string_view name, matrix_view<const scalar> values) {
-        const auto target = inside_.view(inside_.layout->find(layer, name));
+        const detail::tensor_slot& slot = inside_.layout->find(layer, name);
+        const auto target = inside_.view(slot);
         if (values.shape() != target.shape())
             detail::fail(inside_.layout->title(layer), ": expected ", target.shape(),
                          " values for ", name, ", found ", values.shape());
-        kernels().upload(target, values);
+        kernels(slot).upload(target, values);
     }
 
     /// All the values: layer after layer, tensor after tensor and row after row, with no padding.
+    /// Shared ones come once.
     [[nodiscard]] std::vector<scalar> flat() const {
         std::vector<scalar> values(size());
         for_each_part(values.data(), [this](const auto& slot, matrix_view<scalar> part) {
-            kernels().download(part, inside_.view(slot));
+            kernels(slot).download(part, inside_.view(slot));
         });
         return values;
     }
@@ -138,17 +195,22 @@ public:
         if (values.size() != size())
             detail::fail("set_flat: expected ", size(), " values, found ", values.size());
         for_each_part(values.data(), [this](const auto& slot, matrix_view<const scalar> part) {
-            kernels().upload(inside_.view(slot), part);
+            kernels(slot).upload(inside_.view(slot), part);
         });
     }
 
     /// Sets every value to zero.
-    void clear() { evaluate(inside_.backend, inside_.whole(), expr::zero); }
+    void clear() {
+        for (std::size_t site = 0; site < inside_.layout->site_count(); ++site)
+            evaluate(inside_.backend_at(site), inside_.whole(site), expr::zero);
+    }
 
 private:
     friend detail::access;
 
-    [[nodiscard]] auto& kernels() const { return detail::kernels_of(inside_.backend); }
+    [[nodiscard]] auto& kernels(const detail::tensor_slot& slot) const {
+        return detail::kernels_of(inside_.backend_at(slot.site));
+    }
 
     template <class T>
     void for_each_part(T* flat, const auto& visit) const {

@@ -11,6 +11,8 @@
 #include "nnet/expr/functions.hpp"
 #include "nnet/expr/program.hpp"
 #include "nnet/layer/traits.hpp"
+#include "nnet/network/controls.hpp"
+#include "nnet/network/flow.hpp"
 #include "nnet/network/layout.hpp"
 #include "nnet/network/tensor_set.hpp"
 #include "nnet/optim/optimiser.hpp"
@@ -26,13 +28,13 @@ struct optimiser_memory {
     std::vector<std::size_t> steps = std::vector<std::size_t>(layout->layers.size());
 
     /// Allocates only when the optimiser's options have come to need more state.
-    void prepare(const auto& optimiser, const Backend& backend) {
+    void prepare(const auto& optimiser, const tensor_storage<Backend>& parameters) {
         check_settings(optimiser);
         const std::size_t count = optimiser.state_count();
         if (count > 2) fail("an optimiser can keep 2 tensors of state, but this one wants ", count);
         if (count < state.size())
             state.erase(state.begin() + static_cast<std::ptrdiff_t>(count), state.end());
-        while (state.size() < count) state.emplace_back(layout, backend);
+        while (state.size() < count) state.push_back(parameters.zeros());
     }
 };
 
@@ -44,12 +46,12 @@ struct update_sink {
     const Optimiser* optimiser;
     optimiser_memory<Backend>* memory;
     tensor_storage<Backend>* parameters;
-    std::span<const training_options> options;
-    Backend* backend;
+    const controls* set;
+    Backend* backend; ///< Of site 0.
     double summed_rows;
     scalar* scratch = nullptr; ///< Room for the gradients of any layer but a product.
 
-    [[nodiscard]] bool trains(std::size_t layer) const { return !options[layer].frozen; }
+    [[nodiscard]] bool trains(std::size_t layer) const { return set->trains(layer); }
 
     void take(const tensor_slot& slot, const auto& compute) const {
         optimiser->update(begin(slot), compute);
@@ -61,32 +63,52 @@ struct update_sink {
         const auto all = gradients.whole();
         kernels_of(*backend).map(all.shape(), assign(all, expr::zero));
         add(gradients);
-        apply(tensor_views<const scalar>{scratch, gradients.slots});
+        apply(
+            gradients.slots,
+            [&](const tensor_slot& slot) {
+                return gradients[static_cast<std::size_t>(&slot - gradients.slots.data())];
+            },
+            nullptr);
     }
 
-    void apply(const tensor_storage<Backend>& gradient) const {
-        apply(tensor_views<const scalar>{gradient.buffer.data(), memory->layout->slots});
+    /// With the flow of a step, it leaves out the tensors whose rows that step updates itself.
+    void apply(const tensor_storage<Backend>& gradient, const flow* step = nullptr) const {
+        apply(
+            memory->layout->slots, [&](const tensor_slot& slot) { return gradient.view(slot); },
+            step);
     }
 
 private:
-    void apply(tensor_views<const scalar> gradients) const {
-        kernels_of(*backend).map_each([&](const auto& map) {
-            for (std::size_t i = 0; i < gradients.slots.size(); ++i) {
-                if (!trains(gradients.slots[i].layer)) continue;
-                const auto gradient = gradients[i];
-                optimiser->update(begin(gradients.slots[i]), [&](const auto& update) {
-                    map(gradient.shape(), expr::program(assign(expr::result, gradient), update));
-                });
-            }
-        });
-        for (const tensor_slot& slot : gradients.slots)
-            if (trains(slot.layer)) limit_norm(slot);
+    [[nodiscard]] auto& kernels(std::size_t site) const {
+        return kernels_of(site == 0 ? *backend : parameters->backend_at(site));
+    }
+
+    void apply(std::span<const tensor_slot> slots, const auto& gradient_of,
+               const flow* step) const {
+        const auto takes = [&](const tensor_slot& slot) {
+            return trains(slot.layer) &&
+                   (step == nullptr || !(slot.looked_up || step->is_scored(slot.layer)));
+        };
+        for (std::size_t site = 0; site < memory->layout->site_count(); ++site) {
+            kernels(site).map_each([&](const auto& map) {
+                for (const tensor_slot& slot : slots) {
+                    if (slot.site != site || !takes(slot)) continue;
+                    const matrix_view<const scalar> gradient = gradient_of(slot);
+                    optimiser->update(begin(slot), [&](const auto& update) {
+                        map(gradient.shape(),
+                            expr::program(assign(expr::result, gradient), update));
+                    });
+                }
+            });
+        }
+        for (const tensor_slot& slot : slots)
+            if (takes(slot)) limit_norm(slot);
     }
 
     [[nodiscard]] tensor_update<scalar> begin(const tensor_slot& slot) const {
         std::size_t& step = memory->steps[slot.layer];
         if (slot.offset == memory->layout->slots_of(slot.layer)[0].offset) ++step;
-        const training_options& own = options[slot.layer];
+        const training_options& own = set->options[slot.layer];
         const parameter_role role = slot.declared.role;
         tensor_update<scalar> tensor{parameters->view(slot),
                                      {},
@@ -102,8 +124,8 @@ private:
 
     [[nodiscard]] float max_norm(std::size_t layer) const {
         if constexpr (requires { optimiser->max_norm; })
-            if (options[layer].max_norm == 0) return optimiser->max_norm;
-        return options[layer].max_norm;
+            if (set->options[layer].max_norm == 0) return optimiser->max_norm;
+        return set->options[layer].max_norm;
     }
 
     void limit_norm(const tensor_slot& slot) const {
@@ -111,7 +133,7 @@ private:
         if (limit == 0 || slot.declared.role != parameter_role::weight) return;
         const auto w = parameters->view(slot);
         constexpr auto factor = expr::row_variable<0>;
-        kernels_of(*backend).map(
+        kernels(slot.site).map(
             w.shape(), expr::program(assign(factor, limit / max(sqrt(row_sum(w * w)), limit)),
                                      assign(w, w * factor)));
     }
@@ -128,7 +150,7 @@ public:
     updater(Model& model, Optimiser optimiser)
         : model_{&model}, optimiser_{std::move(optimiser)}, backend_{model.backend()},
           memory_{detail::inside(model.parameters()).layout} {
-        memory_.prepare(optimiser_, backend_);
+        memory_.prepare(optimiser_, detail::inside(model.parameters()));
     }
 
     /// Its options may be changed between steps.
@@ -136,16 +158,16 @@ public:
     [[nodiscard]] const Optimiser& optimiser() const { return optimiser_; }
 
     /// One step. If the gradient is that of a loss summed over rows, give their number: penalties
-    /// count once for each.
+    /// count once for each. The gradient has every row of a table, so all of them are updated.
     void apply(const tensor_set<backend_type>& gradient, std::size_t summed_rows = 1) {
         auto& parameters = detail::inside(model_->parameters());
         parameters.check_part(memory_.layout, backend_, "updater");
-        parameters.check_part(detail::inside(gradient).layout, detail::inside(gradient).backend,
-                              "gradient");
-        memory_.prepare(optimiser_, backend_);
+        parameters.check_part(detail::inside(gradient), "gradient");
+        for (const auto& state : memory_.state) parameters.check_part(state, "updater");
+        memory_.prepare(optimiser_, parameters);
         const detail::update_sink<backend_type, Optimiser> sink{
             &optimiser_, &memory_,
-            &parameters, detail::inside(*model_).options,
+            &parameters, &detail::inside(*model_),
             &backend_,   static_cast<double>(summed_rows)};
         sink.apply(detail::inside(gradient));
     }

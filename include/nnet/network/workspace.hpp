@@ -3,17 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
-#include <string_view>
 
-#include "nnet/backend/backend.hpp"
-#include "nnet/core/error.hpp"
-#include "nnet/core/matrix.hpp"
 #include "nnet/core/matrix_view.hpp"
-#include "nnet/core/random.hpp"
-#include "nnet/network/activations.hpp"
-#include "nnet/network/flatten.hpp"
-#include "nnet/network/plan.hpp"
+#include "nnet/network/runner.hpp"
 #include "nnet/network/tensor_set.hpp"
 
 namespace nnet {
@@ -30,81 +22,8 @@ enum class keep : std::uint8_t {
     every_layer,
 };
 
-namespace detail {
-
-/// Takes a model's type apart without its members, because nvcc can use the aliases below while
-/// the class is still incomplete.
-template <class Model>
-struct model_traits;
-
-template <template <class, class, fusion> class Model, class Network, class Backend, fusion Steps>
-struct model_traits<Model<Network, Backend, Steps>> {
-    using layers = typename network_traits<Network>::layers;
-    static constexpr fusion steps = Steps;
-};
-
-template <class Model>
-using layers_of = typename model_traits<Model>::layers;
-
-template <class Model, std::size_t Count = layers_of<Model>::size>
-using plan_of = static_plan<layers_of<Model>, Count, model_traits<Model>::steps>;
-
-template <class Model>
-struct workspace_state {
-    using backend_type = typename Model::backend_type;
-    using scalar = typename Model::scalar;
-
-    mutable activations<backend_type> memory;
-    std::optional<std::size_t> forward_rows = std::nullopt;
-    bool went_backward = false;
-    random_key step_key = {};
-
-    workspace_state(const Model& model, const backend_type& backend, activation_needs needs)
-        : memory{inside(model.parameters()).layout, backend, plan_of<Model>::view(), needs} {}
-
-    void begin(const tensor_storage<backend_type>& model, shape input, std::string_view name) {
-        if (memory.wanted.backward)
-            model.check_part(memory.layout, memory.backend, name);
-        else
-            model.check_reader(memory.layout, memory.backend, name);
-        check_input(*model.layout, input);
-        if (input.rows > memory.wanted.rows)
-            fail("input: found ", input.rows, " rows, but the ", name, " was made for at most ",
-                 memory.wanted.rows);
-        forward_rows = input.rows;
-        went_backward = false;
-    }
-
-    [[nodiscard]] matrix<scalar> output(std::size_t layer) const {
-        check_readable(layer);
-        return to_host(memory.value(layer + 1, forward_rows.value_or(0)));
-    }
-
-    [[nodiscard]] matrix<scalar> output_gradient(std::size_t layer) const {
-        check_readable(layer);
-        if (!went_backward) fail("there is no gradient to read before backward has run");
-        return to_host(memory.gradient(layer + 1, forward_rows.value_or(0)));
-    }
-
-private:
-    void check_readable(std::size_t layer) const {
-        memory.layout->check_index(layer);
-        if (!memory.wanted.everything)
-            fail("to read a layer, make the workspace or tape with nnet::keep::every_layer");
-        if (!forward_rows) fail("there is nothing to read before forward has run");
-    }
-
-    [[nodiscard]] matrix<scalar> to_host(matrix_view<const scalar> source) const {
-        matrix<scalar> copy(source.rows(), source.columns());
-        kernels_of(memory.backend).download(copy, source);
-        return copy;
-    }
-};
-
-} // namespace detail
-
-/// For inference: two buffers that the layers use in turn. It serves the model that it was made
-/// for, and any copy of it.
+/// For inference: two buffers that the layers use in turn, and room for what branches read or give.
+/// It serves the model that it was made for, and any copy of it.
 template <class Model>
 class workspace {
 public:
@@ -117,12 +36,12 @@ public:
               keep kept = keep::what_is_needed)
         : inside_{model, backend, {.rows = rows.value, .everything = kept == keep::every_layer}} {}
 
-    /// A copy of a layer's latest output.
+    /// A copy of a layer's latest output. It is empty if the layer did not run.
     [[nodiscard]] auto output(std::size_t layer) const { return inside_.output(layer); }
 
 private:
     friend detail::access;
-    detail::workspace_state<Model> inside_;
+    detail::runner<Model> inside_;
 };
 
 /// For training by hand: forward runs with dropout, and leaves here all that backward needs.
@@ -136,7 +55,13 @@ public:
     [[nodiscard]] std::size_t step() const { return step_; }
     void set_step(std::size_t step) { step_ = step; }
 
-    /// A copy of a layer's latest output.
+    /// From the next forward call on, a dropout layer keeps the elements where a copy of `mask` is
+    /// 1, and drops those where it is 0. An empty mask brings the random ones back.
+    void set_mask(std::size_t layer, matrix_view<const typename Model::scalar> mask) {
+        inside_.set_mask(layer, mask);
+    }
+
+    /// A copy of a layer's latest output. It is empty if the layer did not run.
     [[nodiscard]] auto output(std::size_t layer) const { return inside_.output(layer); }
 
     /// A copy of the derivative that backward brought to a layer's output.
@@ -146,7 +71,7 @@ public:
 
 private:
     friend detail::access;
-    detail::workspace_state<Model> inside_;
+    detail::runner<Model> inside_;
     std::size_t step_ = 0;
 };
 

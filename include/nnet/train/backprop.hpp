@@ -1,54 +1,46 @@
-// Forward, loss and backward over some rows of a batch.
+// Forward, losses and backward over some rows of a batch.
 #pragma once
 
+#include <concepts>
 #include <cstddef>
+#include <span>
 
 #include "nnet/backend/backend.hpp"
 #include "nnet/core/pack.hpp"
 #include "nnet/core/random.hpp"
-#include "nnet/loss/loss.hpp"
+#include "nnet/loss/per_head.hpp"
+#include "nnet/loss/scoring.hpp"
 #include "nnet/network/activations.hpp"
+#include "nnet/network/endings.hpp"
 #include "nnet/network/passes.hpp"
-
-#include "nnet/network/tensor_set.hpp"
-#include "nnet/network/workspace.hpp"
+#include "nnet/network/runner.hpp"
 #include "nnet/train/batch.hpp"
+#include "nnet/train/class_scoring.hpp"
 
 namespace nnet::detail {
 
-/// A network with its loss, after the loss has taken in the last layer if it can.
+/// A network with its losses, for one step.
 template <class Model, class Loss>
 struct objective {
     using model_type = Model;
     using backend_type = typename Model::backend_type;
     using scalar = typename Model::scalar;
+    using endings = head_endings<Model, Loss>;
+    using losses = head_losses<Loss>;
+    using plan = typename endings::plan;
+    using totals = typename kernels_type<backend_type>::totals;
 
-    static constexpr std::size_t last = Model::layer_count() - 1;
-    static constexpr bool absorbs_last =
-        Model::fusion_steps.loss && last > 0 && requires(const Loss loss, const Model model) {
-            loss.absorbing(model.template layer<last>());
-        };
-    using plan = plan_of<Model, absorbs_last ? last : last + 1>;
+    static constexpr std::size_t head_count = losses::count;
 
     const Model* model;
     const Loss* loss;
     random_key step_key;
     std::size_t batch_rows;
 
-    [[nodiscard]] auto final_loss() const {
-        if constexpr (absorbs_last)
-            return loss->absorbing(model->template layer<last>());
-        else
-            return loss_following(*loss, model->template layer<last>());
-    }
-
-    /// The value below which backward has no parameter to train.
-    [[nodiscard]] std::size_t lowest_value() const {
-        std::size_t layer = 0;
-        while (layer <= last &&
-               (model->layers()[layer].parameters.empty() || inside(*model).options[layer].frozen))
-            ++layer;
-        return layer + 1;
+    /// The penalties follow the first head's reduction.
+    [[nodiscard]] double summed_rows() const {
+        return averages(unscaled(losses::template of<0>(*loss))) ? 1
+                                                                 : static_cast<double>(batch_rows);
     }
 
     [[nodiscard]] frame<backend_type> frame_for(activations<backend_type>& memory,
@@ -57,26 +49,93 @@ struct objective {
         return {&inside(model->parameters()), &memory, input, step_key, first_row};
     }
 
-    /// The loss's program for these rows, whose output is `y`.
-    template <class Targets>
-    [[nodiscard]] auto program(const batch<scalar, Targets>& rows, const auto& y,
-                               const auto& gradient) const {
-        return loss_program(final_loss(), y, target_tree(rows.targets), weight_tree(rows.info),
-                            gradient, {batch_rows, model->output_width()});
+    /// For a chain, the loss's program for these rows, whose output is `y`.
+    [[nodiscard]] auto program(const auto& rows, const auto& y, const auto& gradient) const {
+        const auto& one = losses::template of<0>(*loss);
+        const auto& last = model->template layer<Model::layer_count() - 1>();
+        const auto on = [&](const auto& final_loss) {
+            return loss_program(final_loss, y, target_tree(at<0>(rows.heads).targets),
+                                weight_tree(at<0>(rows.heads)), gradient, model->heads()[0].width,
+                                {batch_rows, factor_of(one)});
+        };
+        if constexpr (endings::template always_absorbs<0>())
+            return on(unscaled(one).absorbing(last));
+        else
+            return on(loss_following(unscaled(one), last));
     }
 
-    /// Forward and loss. In training, the gradient is left where backward starts.
-    template <bool Training, class Targets>
-    void score(const frame<backend_type>& here, const batch<scalar, Targets>& rows,
-               auto& totals) const {
-        run_forward<plan, Training>(inside(*model).layers, here);
-        const auto y = here.input(plan::layer_count);
-        const auto gradient = Training ? here.gradient(plan::layer_count) : matrix_view<scalar>{};
-        here.kernels().tally(y.shape(), program(rows, as_tree(y), gradient), totals);
+    /// Forward and the losses. In training, their gradients are left where backward starts.
+    template <bool Training, class Heads>
+    void score(const frame<backend_type>& all, const batch<scalar, Heads>& rows,
+               std::span<totals> sums) const {
+        all.flow().begin_forward(inside(*model).heads_on);
+        for_each_index<head_count>([&](auto head) {
+            if constexpr (may_score_classes<head, type_at<head, Heads>>)
+                if (scores_classes(all.network(), last_layer(head)))
+                    all.flow().leave_to_loss(last_layer(head));
+        });
+        run_forward<plan, Training>(inside(*model).layers, all);
+        for_each_index<head_count>([&](auto head) {
+            if (all.flow().has_head(head))
+                score_head<head>(all.at(last_layer(head)), at<head>(rows.heads), sums[head],
+                                 Training);
+        });
     }
 
-    void backward(const frame<backend_type>& here, auto& sink) const {
-        run_backward<plan>(inside(*model).layers, here, lowest_value(), sink);
+    /// Leaves out the parameters that `finish_rows` takes.
+    void backward(const frame<backend_type>& all, auto& sink) const {
+        all.flow().begin_backward(false, [&](std::size_t layer) { return sink.trains(layer); });
+        for_each_scored(all, [](const auto& scoring) { scoring.input_gradient(); });
+        run_backward<plan>(inside(*model).layers, all, sink);
+    }
+
+    /// Follows backward, with the tensors of which a step changes only some rows.
+    void finish_rows(const frame<backend_type>& all, auto& sink) const {
+        if constexpr (endings::network::has_tables) table_gradients(all, sink);
+        for_each_scored(all, [&](const auto& scoring) { scoring.parameter_gradients(sink); });
+    }
+
+private:
+    static constexpr bool has_classes = endings::fuses && endings::network::has_classes;
+
+    template <std::size_t Head, class Rows>
+    static constexpr bool may_score_classes =
+        has_classes && std::same_as<head_loss<Loss, Head>, cross_entropy<>> &&
+        plain_labels<typename Rows::targets_type>;
+
+    static bool scores_classes(const layout& network, std::size_t layer) {
+        return network.wired[layer].traits.scores_labels && network.slots_of(layer)[0].users == 1;
+    }
+
+    [[nodiscard]] std::size_t last_layer(std::size_t head) const {
+        return model->heads()[head].end_layer - 1;
+    }
+
+    void for_each_scored([[maybe_unused]] const frame<backend_type>& all,
+                         [[maybe_unused]] const auto& visit) const {
+        if constexpr (has_classes)
+            for (std::size_t head = 0; head < head_count; ++head)
+                if (const std::size_t layer = last_layer(head);
+                    all.flow().has_head(head) && all.flow().is_scored(layer))
+                    visit(class_scoring<backend_type>{all.at(layer), layer});
+    }
+
+    template <std::size_t Head, class Rows>
+    void score_head(const frame<backend_type>& here, const Rows& rows, totals& sums,
+                    bool training) const {
+        const auto& one = losses::template of<Head>(*loss);
+        const gradient_scale scale{batch_rows, factor_of(one)};
+        if constexpr (may_score_classes<Head, Rows>)
+            if (here.flow().is_scored(last_layer(Head)))
+                return class_scoring<backend_type>{here, last_layer(Head)}.forward(
+                    rows, unscaled(one).reduction, scale, sums);
+        const std::size_t value = here.all->plan.outputs[Head];
+        const scored_output<scalar> output{
+            here.value(value), training ? here.gradient(value) : matrix_view<scalar>{},
+            form_of_head(here.network(), Head, here.rows()).blocks, scale};
+        endings::template with_final_loss<Head>(*model, *loss, [&](const auto& final_loss) {
+            tally_loss(here.kernels(), final_loss, output, rows, sums);
+        });
     }
 };
 

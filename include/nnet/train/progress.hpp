@@ -7,6 +7,7 @@
 #include <iomanip>
 #include <iostream>
 #include <string>
+#include <vector>
 
 #include "nnet/core/error.hpp"
 #include "nnet/loss/statistics.hpp"
@@ -18,7 +19,7 @@ struct progress {
     std::size_t rows_done = 0;
     std::size_t rows = 0;
     double seconds = 0;
-    loss_statistics statistics = {}; ///< Of this epoch so far.
+    std::vector<loss_statistics> statistics = {}; ///< Of this epoch so far, for each head.
 };
 
 /// A callback for `trainer::on_progress` that writes to standard error: a moving bar on a terminal,
@@ -34,10 +35,13 @@ struct progress_bar {
             now.seconds == 0 ? 0 : static_cast<double>(now.rows_done) / now.seconds;
         std::string bar(static_cast<std::size_t>(done * width), '=');
         bar.resize(width, ' ');
+        std::string losses = "loss";
+        for (const loss_statistics& head : now.statistics)
+            losses += detail::text(' ', std::fixed, std::setprecision(4), head.average_loss());
         const std::string figures = detail::text(
-            std::fixed, std::setprecision(4), "loss ", now.statistics.average_loss(),
-            std::setprecision(0), ", ", speed, " rows/s, ", std::setprecision(1),
-            finished ? now.seconds : now.seconds * (1 - done) / done, finished ? " s" : " s left");
+            std::fixed, losses, std::setprecision(0), ", ", speed, " rows/s, ",
+            std::setprecision(1), finished ? now.seconds : now.seconds * (1 - done) / done,
+            finished ? " s" : " s left");
         const std::string epoch = detail::text("epoch ", std::setw(2), now.epoch);
         // Wrapping is off while the bar is drawn, or a narrow terminal would fill with old bars.
         if (terminal)

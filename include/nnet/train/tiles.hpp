@@ -3,14 +3,16 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
+#include <span>
 #include <vector>
 
 #include "nnet/backend/backend.hpp"
 #include "nnet/network/activations.hpp"
+#include "nnet/network/plan.hpp"
 #include "nnet/network/sinks.hpp"
 #include "nnet/network/tensor_set.hpp"
-#include "nnet/network/workspace.hpp"
 
 namespace nnet::detail {
 
@@ -18,9 +20,10 @@ inline constexpr std::size_t narrow_width = 128;
 
 template <class Model>
 bool is_narrow(const Model& model) {
-    return Model::fusion_steps.row_tiles &&
-           inside(model.parameters()).layout->widest() <= narrow_width &&
-           std::ranges::all_of(layers_of<Model>::traits, &layer_traits::row_wise);
+    const layout& network = *inside(model.parameters()).layout;
+    return Model::fusion_steps.row_tiles && network.widest() <= narrow_width &&
+           std::ranges::all_of(network.wired,
+                               [](const wired_layer& layer) { return layer.traits.row_wise; });
 }
 
 /// For backends on the host; a device has a specialisation. Tiles are dealt to shards by the size
@@ -28,42 +31,44 @@ bool is_narrow(const Model& model) {
 template <class Objective, class Backend = typename Objective::backend_type>
 class tiled_gradient {
     using totals = typename kernels_type<Backend>::totals;
+    using head_totals = std::array<totals, Objective::head_count>;
 
 public:
     static constexpr std::size_t tile_rows() { return 128; }
 
     /// A batch of one tile needs no summed gradient, so the optimiser can join its products.
-    static bool takes(std::size_t rows) { return rows > tile_rows(); }
+    static bool takes(const auto& batch) { return batch.rows() > tile_rows(); }
 
     static bool suits(const typename Objective::model_type& model, const Backend& /*backend*/,
                       std::size_t max_rows) {
-        return is_narrow(model) && takes(max_rows);
+        return is_narrow(model) && max_rows > tile_rows();
     }
 
-    tiled_gradient(const shared_layout& layout, const Backend& backend, std::size_t max_rows)
+    tiled_gradient(const tensor_storage<Backend>& model, const fusion_plan& plan,
+                   const Backend& backend, std::size_t max_rows)
         : totals_(shard_count(max_rows)) {
         for (std::size_t shard = 0; shard < totals_.size(); ++shard)
-            gradients_.emplace_back(layout, Backend{});
+            gradients_.emplace_back(model.layout, Backend{});
         for (std::size_t worker = 0; worker < kernels_of(backend).threads(); ++worker)
-            workers_.emplace_back(layout, Backend{}, Objective::plan::view(),
+            workers_.emplace_back(model, Backend{}, plan,
                                   activation_needs{.rows = tile_rows(), .backward = true});
     }
 
-    /// Also adds the sums of the loss to `sums`.
+    /// Also adds the sums of the losses to `sums`.
     template <class Batch>
     const tensor_storage<Backend>& compute(const Objective& goal, const Batch& rows,
-                                           Backend& backend, totals& sums) {
+                                           Backend& backend, std::span<totals> sums) {
         const std::size_t shards = shard_count(rows.rows());
         auto& kernels = kernels_of(backend);
         kernels.share(shards, [&](std::size_t shard, std::size_t worker) {
             activations<Backend>& memory = workers_[worker];
-            gradient_sink<Backend> sink{&gradients_[shard], inside(*goal.model).options};
-            evaluate(memory.backend, sink.gradient->whole(), expr::zero);
+            gradient_sink<Backend> sink{&gradients_[shard], &inside(*goal.model)};
+            evaluate(memory.backend(), sink.gradient->whole(), expr::zero);
             totals_[shard] = {};
             for (std::size_t first = shard * tile_rows(); first < rows.rows();
                  first += shards * tile_rows()) {
-                const Batch tile = rows.slice(first, tile_rows());
-                const auto here = goal.frame_for(memory, tile.input, first);
+                const Batch tile = rows.slice(*memory.layout, first, tile_rows());
+                const auto here = goal.frame_for(memory, tile.input.reals, first);
                 goal.template score<true>(here, tile, totals_[shard]);
                 goal.backward(here, sink);
             }
@@ -71,7 +76,8 @@ public:
         const auto sum = gradients_[0].whole();
         for (std::size_t shard = 0; shard < shards; ++shard) {
             if (shard > 0) kernels.map(sum.shape(), add_to(sum, gradients_[shard].whole()));
-            kernels.add(sums, totals_[shard].data());
+            for (std::size_t head = 0; head < sums.size(); ++head)
+                kernels.add(sums[head], totals_[shard][head].data());
         }
         return gradients_[0];
     }
@@ -81,7 +87,7 @@ private:
         return std::min<std::size_t>(divide_up(rows, tile_rows()), 16);
     }
 
-    std::vector<totals> totals_;
+    std::vector<head_totals> totals_;
     std::vector<tensor_storage<Backend>> gradients_;
     std::vector<activations<Backend>> workers_;
 };

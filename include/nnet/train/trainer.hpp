@@ -2,13 +2,15 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <concepts>
 #include <cstddef>
 #include <functional>
 #include <memory>
-
 #include <string>
+#include <tuple>
+#include <type_traits>
 #include <utility>
 
 #include "nnet/core/error.hpp"
@@ -20,6 +22,7 @@
 #include "nnet/loss/targets.hpp"
 #include "nnet/network/plan_text.hpp"
 #include "nnet/train/batch.hpp"
+#include "nnet/train/batch_gatherer.hpp"
 #include "nnet/train/progress.hpp"
 #include "nnet/train/stepper.hpp"
 
@@ -38,21 +41,25 @@ struct trainer_options {
 
 /// Targets are integer labels, a `sparse_matrix` or a dense matrix, with a row for each row of
 /// input. The model must outlive the trainer.
+///
+/// With several heads, the losses and the targets are each a `std::tuple` or a `std::array` with an
+/// entry for each head, and the statistics are `head_statistics`.
 template <class Model, class Loss, class Optimiser>
 class trainer {
     using backend_type = typename Model::backend_type;
     using scalar = typename Model::scalar;
     using goal_type = detail::objective<Model, Loss>;
-    using inputs = matrix_view<const scalar>;
+    using losses = detail::head_losses<Loss>;
+    using inputs = const nnet::inputs<scalar>&;
+    using statistics_list = head_statistics<losses::count>;
 
 public:
+    using statistics_type = std::conditional_t<losses::several, statistics_list, loss_statistics>;
+
     trainer(Model& model, Loss loss, Optimiser optimiser, const trainer_options& options = {})
         : model_{&model}, loss_{std::move(loss)}, optimiser_{std::move(optimiser)},
-          options_{checked(options)}, stepper_{model, optimiser_, choose_backend(), options.batch} {
-        // A loss that does not suit the last layer says so here, not from deep inside a step.
-        detail::check_settings(
-            detail::loss_following(loss_, model.template layer<goal_type::last>()));
-    }
+          options_{checked(options)},
+          stepper_{model, loss_, optimiser_, choose_backend(), options.batch} {}
 
     /// One update from one batch. An empty batch does nothing. It allocates nothing, except to
     /// record a stretch, and on a device when it first meets a size of batch.
@@ -66,34 +73,39 @@ public:
             detail::fail("input: found ", input.rows(), " rows, but the trainer's batch is ",
                          options_.batch);
         const auto rows = sized_batch(input, targets, info);
-        if (!stepper_.checks_labels_itself(rows.targets)) check_ids(rows);
+        stepper_.check_ids(rows, true);
         train(rows);
     }
 
     /// One pass over all the rows, the last short batch included. Returns the statistics of this
     /// pass, each batch scored before its update.
     template <class Targets>
-    loss_statistics epoch(inputs input, const Targets& targets, const row_info<scalar>& info = {}) {
+    statistics_type epoch(inputs input, const Targets& targets, const row_info<scalar>& info = {}) {
         const auto all = sized_batch(input, targets, info);
-        check_ids(all);
+        stepper_.check_ids(all, false);
         reset_statistics();
         gather_.begin(all.rows(),
                       detail::key_for(model_->seed(), detail::random_use::order)[epochs_++]);
         const auto start = clock::now();
-        auto reported = start;
+        auto last_report = start;
         for (std::size_t done = 0; done < all.rows();) {
             const std::size_t count = std::min(options_.batch, all.rows() - done);
             if (options_.shuffle)
-                train(gather_(stepper_.kernels(), all, done, count));
+                train(gather_(stepper_.memory(), all, done, count));
             else
-                train(all.slice(done, count));
+                train(all.slice(*stepper_.layout(), done, count));
             done += count;
             if (!on_progress_) continue;
             const auto now = clock::now();
-            if (done < all.rows() && now - reported < std::chrono::milliseconds{100}) continue;
-            reported = now;
+            if (done < all.rows() && now - last_report < std::chrono::milliseconds{100}) continue;
+            last_report = now;
             const std::chrono::duration<double> elapsed = now - start;
-            on_progress_({epochs_, done, all.rows(), elapsed.count(), statistics()});
+            collect();
+            on_progress_({epochs_,
+                          done,
+                          all.rows(),
+                          elapsed.count(),
+                          {statistics_.begin(), statistics_.end()}});
         }
         if (options_.stretch > 0) end_stretch();
         return statistics();
@@ -101,22 +113,25 @@ public:
 
     /// The loss over any number of rows, without dropout and without changing anything.
     template <class Targets>
-    loss_statistics evaluate(inputs input, const Targets& targets,
+    statistics_type evaluate(inputs input, const Targets& targets,
                              const row_info<scalar>& info = {}) {
         const auto all = sized_batch(input, targets, info);
-        check_ids(all);
-        return detail::statistics_from<Loss>(stepper_.score(goal(all.rows()), all));
+        stepper_.check_ids(all, false);
+        const auto sums = stepper_.score(goal(all.rows()), all);
+        statistics_list each;
+        for (std::size_t head = 0; head < losses::count; ++head)
+            each[head] = described(head, sums[head]);
+        return reported(each);
     }
 
     /// Of the steps since the last reset, or since the latest epoch began.
-    const loss_statistics& statistics() {
-        statistics_ += detail::statistics_from<Loss>(stepper_.take_totals());
-        report(stepper_.take_fault(*model_));
-        return statistics_;
+    const statistics_type& statistics() {
+        collect();
+        return reported(statistics_);
     }
 
     void reset_statistics() {
-        statistics();
+        collect();
         statistics_ = {};
         rows_in_stretch_ = 0;
     }
@@ -137,20 +152,23 @@ public:
 
     /// The kernels of a step on a full batch. Parts joined by "+" share one.
     [[nodiscard]] std::string plan() const {
-        const detail::plan_writer writer{*stepper_.layout(), goal_type::plan::view()};
+        detail::plan_writer writer{*stepper_.layout(), stepper_.memory().plan,
+                                   detail::inside(*model_)};
         const detail::training_route route = stepper_.route();
         const auto optimiser = detail::type_name<Optimiser>();
-        return detail::text(
-            route.tile_rows > 0 ? detail::text("on each tile of ", route.tile_rows, " rows\n") : "",
-            writer.forward(), "loss\n  ",
-            route.absorbs_last ? writer.name(goal_type::last) + " + " : "",
-            detail::type_name<Loss>(), " + its gradient\n", writer.kept(),
-            writer.backward(goal(0).lowest_value(),
-                            route.updates_in_epilogue ? detail::text(" + ", optimiser) : "",
-                            [this](std::size_t layer) { return !model_->training(layer).frozen; }),
-            route.updates_in_epilogue
-                ? ""
-                : detail::text("update\n  ", optimiser, " on the summed gradient\n"));
+        std::string lines =
+            route.tile_rows > 0 ? detail::text("on each tile of ", route.tile_rows, " rows\n") : "";
+        lines += writer.forward() + "loss\n";
+        detail::for_each_index<losses::count>([&](auto head) {
+            lines += writer.loss(head, detail::type_name<detail::head_loss<Loss, head>>());
+        });
+        lines += writer.kept();
+        lines += writer.backward(
+            false, route.updates_in_epilogue ? detail::text(" + ", optimiser) : "",
+            [this](std::size_t layer) { return detail::inside(*model_).trains(layer); });
+        return route.updates_in_epilogue
+                   ? lines
+                   : detail::text(lines, "update\n  ", optimiser, " on the summed gradient\n");
     }
 
 private:
@@ -176,16 +194,30 @@ private:
     template <class Targets>
     [[nodiscard]] auto sized_batch(inputs input, const Targets& targets,
                                    const row_info<scalar>& info) const {
-        detail::inside(model_->parameters())
-            .check_part(stepper_.layout(), stepper_.backend(), "trainer");
-        detail::check_input(*stepper_.layout(), input.shape());
-        const auto rows = detail::as_targets<scalar>(targets);
-        detail::check_sizes(rows, info, {input.rows(), model_->output_width()});
-        return detail::batch<scalar, std::remove_const_t<decltype(rows)>>{input, rows, info};
+        stepper_.memory().check_serves(detail::inside(model_->parameters()), "trainer");
+        return detail::make_batch<Loss>(*stepper_.layout(), input, targets, info);
     }
 
-    void check_ids(const auto& rows) {
-        detail::check_ids(stepper_.kernels(), rows.targets, model_->output_width());
+    static const statistics_type& reported(const statistics_list& each) {
+        if constexpr (losses::several)
+            return each; // NOLINT(bugprone-return-const-ref-from-parameter)
+        else
+            return each[0];
+    }
+
+    /// A `class_softmax` does not find its best word, so it has no accuracy.
+    [[nodiscard]] loss_statistics described(std::size_t head,
+                                            const detail::tally_values& sums) const {
+        const detail::layout& network = *stepper_.layout();
+        return detail::statistics_from(
+            sums, losses::classifies[head] &&
+                      !network.wired[network.heads[head].end_layer - 1].traits.scores_labels);
+    }
+
+    void collect() {
+        for (std::size_t head = 0; head < losses::count; ++head)
+            statistics_[head] += described(head, stepper_.take_totals(head));
+        report(stepper_.take_fault(*model_));
     }
 
     [[nodiscard]] goal_type goal(std::size_t rows) const {
@@ -196,6 +228,8 @@ private:
     template <class Batch>
     void train(const Batch& rows) {
         if (rows.rows() == 0) return;
+        if (std::ranges::count(detail::inside(*model_).heads_on, 1) == 0)
+            detail::fail("trainer: every head is switched off");
         report(stepper_.take_fault(*model_));
         const bool accepted = stepper_.step(*model_, goal(rows.rows()), optimiser_, rows);
         ++steps_;
@@ -205,8 +239,8 @@ private:
     }
 
     void end_stretch() {
-        statistics();
-        statistics_.end_stretch();
+        collect();
+        for (loss_statistics& head : statistics_) head.end_stretch();
         rows_in_stretch_ = 0;
     }
 
@@ -218,8 +252,9 @@ private:
                                         : detail::text(", so it and the ", fault.skipped - 1,
                                                        " after it did not update the model");
         if (fault.bad_label)
-            detail::fail("step ", steps_ + 1, ": a label is outside 0 to ",
-                         model_->output_width() - 1, outcome);
+            detail::fail("step ", steps_ + 1,
+                         model_->token_count() > 0 ? ": a token or a label" : ": a label",
+                         " is out of range", outcome);
         detail::fail<non_finite_error>("step ", steps_ + 1, ": the loss is not finite", outcome);
     }
 
@@ -229,8 +264,8 @@ private:
     trainer_options options_;
     std::unique_ptr<thread_pool> pool_;
     detail::stepper<Model, Loss, Optimiser> stepper_;
-    detail::batch_gatherer<detail::kernels_type<backend_type>> gather_;
-    loss_statistics statistics_;
+    detail::batch_gatherer<backend_type> gather_;
+    statistics_list statistics_;
     std::function<void(const progress&)> on_progress_;
     std::size_t steps_ = 0;
     std::size_t epochs_ = 0;

@@ -109,6 +109,22 @@ public:
         });
     }
 
+    template <class Term, class Epilogue>
+    void scatter(matrix_view<const float> ids, shape table, const Term& term,
+                 const Epilogue& epilogue) {
+        const place_keys keys = sort_places(ids, table.rows);
+        const block_grid grid{
+            {keys.count, 1}, tasks_for(keys.count * table.columns / elements_per_task), 1};
+        share(grid.size(), [&](std::size_t task, std::size_t /*worker*/) {
+            const block part = grid[task];
+            for (std::size_t index = part.row; index < part.row + part.rows; ++index)
+                if (keys.starts_row(index))
+                    vector_team{0, table.columns}.sweep([&](auto lanes) NNET_ALWAYS_INLINE {
+                        keys.finish_row(index, lanes, term, epilogue);
+                    });
+        });
+    }
+
 private:
     // Below these sizes, handing a task to another thread costs more than doing it.
     static constexpr std::size_t elements_per_task = std::size_t{1} << 14U;

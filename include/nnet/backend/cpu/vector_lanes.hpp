@@ -36,6 +36,10 @@ NNET_ALWAYS_INLINE inline void store_first(float* to, float_vector value, std::s
 #endif
 }
 
+/// In tile.hpp, which builds on these lanes.
+inline void dot_rows(const float* a, const float* b, std::size_t b_stride, std::size_t count,
+                     std::size_t depth, float* sums);
+
 enum class fill : std::uint8_t { whole, partial };
 
 template <fill Fill>
@@ -58,6 +62,20 @@ struct vector_lanes : vector_math {
             return hn::LoadU(float_tag{}, row + column);
         else
             return load_first(row + column, count);
+    }
+
+    [[nodiscard]] vector load(const std::int32_t* row) const {
+        std::array<float, lane_count> values{};
+        for (std::size_t lane = 0; lane < count; ++lane)
+            values[lane] = static_cast<float>(row[column + lane]);
+        return hn::LoadU(float_tag{}, values.data());
+    }
+
+    [[nodiscard]] vector dots(const float* a, const float* b, std::size_t rows,
+                              std::size_t depth) const {
+        alignas(sizeof(vector)) std::array<float, lane_count> sums{};
+        dot_rows(a, b + column * depth, depth, rows - column, depth, sums.data());
+        return hn::Load(float_tag{}, sums.data());
     }
 
     NNET_ALWAYS_INLINE void store(float* row, vector value) const {

@@ -19,6 +19,8 @@ struct cuda_options {
     /// It must belong to the device, and outlive all that uses this backend.
     cudaStream_t stream = nullptr;
     nnet::precision precision = precision::fp32;
+
+    friend bool operator==(const cuda_options&, const cuda_options&) = default;
 };
 
 namespace detail::gpu {

@@ -68,6 +68,15 @@ public:
         }
     }
 
+    template <class Term, class Epilogue>
+    void scatter(matrix_view<const double> ids, shape table, const Term& term,
+                 const Epilogue& epilogue) {
+        const place_keys keys = sort_places(ids, table.rows);
+        for (std::size_t index = 0; index < keys.count; ++index)
+            for (std::size_t column = 0; keys.starts_row(index) && column < table.columns; ++column)
+                keys.finish_row(index, team::lanes{column}, term, epilogue);
+    }
+
 private:
     struct team {
         using lanes = scalar_lanes<double>;

@@ -1,0 +1,101 @@
+// What a model needs from a file's architecture to be built: the `dynamic` widths of a typed
+// network, or the whole blueprint of a `runtime` one.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <variant>
+#include <vector>
+
+#include "nnet/core/error.hpp"
+#include "nnet/io/architecture.hpp"
+#include "nnet/network/blueprint.hpp"
+#include "nnet/network/flatten.hpp"
+#include "nnet/network/make_layout.hpp"
+
+namespace nnet::detail {
+
+inline std::optional<std::size_t> shared_with(std::size_t owner, std::size_t layer) {
+    return owner == layer ? std::nullopt : std::optional{owner};
+}
+
+template <class... Layers>
+constexpr std::array<std::string_view, sizeof...(Layers)> names_of(layer_list<Layers...> /*list*/) {
+    return {name_of<Layers>()...};
+}
+
+inline widths dynamic_widths_in(const architecture& found, std::span<const part_rule> rules,
+                                std::span<const std::string_view> names) {
+    architecture wanted{rules[0].expects, {}, {}, structure_of(rules)};
+    for (const wired_layer& layer : wirer::wire(rules, {}).layers) {
+        const std::size_t index = wanted.layers.size();
+        wanted.layers.push_back(
+            {std::string{names[index]}, layer.widths, {}, shared_with(layer.owner, index)});
+    }
+    check_same_layers(wanted, found);
+    return widths_for(rules, found.input, found.layers);
+}
+
+/// Adds the first of `Layers` that has the record's name.
+template <class Network, class... Layers>
+void add_named_layer(blueprint_parts<Network>& parts, const layer_record& record,
+                     std::type_identity<std::variant<Layers...>> /*kinds*/) {
+    const auto add = [&]<class Layer>(std::type_identity<Layer> /*kind*/) {
+        if (name_of<Layer>() != record.name) return false;
+        parts.add_layer(Layer{},
+                        widths_for(std::span{&rule_of<Layer>, 1}, 0, std::span{&record, 1}));
+        return true;
+    };
+    if (!(add(std::type_identity<Layers>{}) || ...))
+        fail<file_error>("layer ", parts.layers.size(), " is \"", printable(record.name),
+                         "\", which is not among the layers that the network lists");
+}
+
+template <class Network>
+blueprint<Network> blueprint_in(const architecture& found) {
+    blueprint<Network> plan{found.input};
+    blueprint_parts<Network>& parts = inside(plan);
+    std::vector<bool> lends(found.layers.size());
+    for (const layer_record& record : found.layers)
+        if (record.shares && *record.shares < lends.size()) lends[*record.shares] = true;
+    for (const part_kind kind : found.structure) {
+        if (kind != part_kind::layer) {
+            parts.add_mark(kind);
+            continue;
+        }
+        const std::size_t index = parts.layers.size();
+        const layer_record& record = found.layers[index];
+        const bool shares = record.shares || lends[index];
+        if (shares) parts.add_mark(part_kind::share, record.shares.value_or(index));
+        add_named_layer(parts, record,
+                        std::type_identity<typename network_traits<Network>::layer>{});
+        if (shares) parts.add_mark(part_kind::share_end);
+    }
+    return plan;
+}
+
+template <class Network>
+auto description_in(const architecture& found) {
+    using traits = network_traits<Network>;
+    if constexpr (traits::typed)
+        return dynamic_widths_in(found, traits::rules, names_of(typename traits::layers{}));
+    else
+        return blueprint_in<Network>(found);
+}
+
+template <class Network>
+shared_layout layout_for(const widths& given) {
+    return make_layout<Network>(given);
+}
+
+template <class Network>
+shared_layout layout_for(const blueprint<Network>& plan) {
+    return inside(plan).make_layout();
+}
+
+} // namespace nnet::detail

@@ -1,0 +1,99 @@
+// Runs a loss on an output: on whole rows, or block by block.
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+
+#include "nnet/backend/backend.hpp"
+#include "nnet/core/error.hpp"
+#include "nnet/core/matrix_view.hpp"
+#include "nnet/loss/loss.hpp"
+#include "nnet/loss/statistics.hpp"
+#include "nnet/loss/targets.hpp"
+
+namespace nnet {
+namespace detail {
+
+/// An output to score, and where its gradient goes, if anywhere.
+template <class T>
+struct scored_output {
+    matrix_view<const T> values;
+    matrix_view<T> gradient;
+    layer_sizes blocks;
+    gradient_scale scale;
+
+    [[nodiscard]] output_form form() const { return {values.shape(), blocks}; }
+    [[nodiscard]] scored_output part(column_block block) const {
+        return {block(values), block(gradient), {}, scale};
+    }
+};
+
+template <class T>
+void tally_rows(auto& kernels, const auto& loss, const scored_output<T>& output, const auto& t,
+                const auto& weight, auto& totals) {
+    kernels.tally(output.values.shape(),
+                  loss_program(loss, as_tree(output.values), t, weight, output.gradient,
+                               output.values.columns(), output.scale),
+                  totals);
+}
+
+template <class T, class Loss, class Rows>
+void tally_loss(auto& kernels, [[maybe_unused]] const Loss& loss, const scored_output<T>& output,
+                [[maybe_unused]] const Rows& rows, [[maybe_unused]] auto& totals) {
+    using targets = typename Rows::targets_type;
+    if constexpr (std::same_as<targets, no_targets>) {
+        kernels.map(output.gradient.shape(), assign(output.gradient, expr::zero));
+    } else if constexpr (is_label_blocks<targets>) {
+        const auto labels = rows.targets.labels;
+        for (std::size_t k = 0; k < labels.columns(); ++k) {
+            const auto column = rows.with(labels.slice_columns(k, 1));
+            tally_rows(kernels, within_block(loss),
+                       output.part(output.form().block(k, labels.columns())),
+                       target_tree(column.targets), weight_tree(column), totals);
+        }
+    } else if constexpr (is_blockwise<Loss>) {
+        for_each_block(output.blocks, [&](column_block block) {
+            const shifted<decltype(target_tree(rows.targets))> t{
+                {}, {{target_tree(rows.targets)}, {block.first}}};
+            tally_rows(kernels, within_block(loss), output.part(block), t, weight_tree(rows),
+                       totals);
+        });
+    } else {
+        tally_rows(kernels, loss, output, target_tree(rows.targets), weight_tree(rows), totals);
+    }
+}
+
+} // namespace detail
+
+/// Scores any output matrix, with no model or trainer. Unless `gradient` is empty, it receives the
+/// derivative by the output, which is what `model::backward` takes. It must not overlap the output.
+template <backend Backend, class Loss, class Targets>
+loss_statistics
+compute_loss(Backend& backend, const Loss& loss, matrix_view<const typename Backend::scalar> output,
+             const Targets& targets, matrix_view<typename Backend::scalar> gradient = {},
+             const row_info<typename Backend::scalar>& info = {}) {
+    const auto given = detail::as_head_rows(targets, info);
+    auto& kernels = detail::kernels_of(backend);
+    detail::check_sizes(given, {output.shape()});
+    detail::for_each_ids(given.targets, {output.shape()},
+                         [&](const auto& ids) { detail::check_ids(kernels, ids); });
+    if (gradient.shape() != shape{} && gradient.shape() != output.shape())
+        detail::fail("gradient: expected ", output.shape(), ", as in the output, found ",
+                     gradient.shape());
+    if (output.rows() == 0) return {{}, detail::classifying_loss<detail::unscaled_loss<Loss>>};
+    [[maybe_unused]] const auto call = kernels.enter();
+    const detail::scored_output<typename Backend::scalar> scored{
+        kernels.receive(output),
+        kernels.stand_in(gradient),
+        {},
+        {output.rows(), detail::factor_of(loss)}};
+    const auto rows =
+        detail::with_arrays(given, [&](auto array) { return detail::receive(kernels, array); });
+    auto&& totals = kernels.spare_totals();
+    detail::tally_loss(kernels, detail::unscaled(loss), scored, rows, totals);
+    if (scored.gradient.data() != gradient.data()) kernels.download(gradient, scored.gradient);
+    return detail::statistics_from(kernels.take(totals),
+                                   detail::classifying_loss<detail::unscaled_loss<Loss>>);
+}
+
+} // namespace nnet

@@ -1,0 +1,88 @@
+// Which layers run in one pass, which gradients it needs, and which of those have a first term yet.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+
+#include "nnet/network/controls.hpp"
+#include "nnet/network/layout.hpp"
+
+namespace nnet::detail {
+
+class flow {
+public:
+    explicit flow(const layout& network)
+        : network_{&network}, forward_heads_(network.heads.size()), heads_(network.heads.size()),
+          scored_(network.layers.size()), wanted_(network.layers.size() + 1),
+          begun_(wanted_.size() * network.site_count()) {}
+
+    void begin_forward(const flags& heads_on) {
+        std::ranges::copy(heads_on, forward_heads_.begin());
+        resume();
+        std::ranges::fill(scored_, 0);
+    }
+
+    void begin_forward(std::size_t only_head) {
+        std::ranges::fill(forward_heads_, 0);
+        forward_heads_[only_head] = 1;
+        resume();
+    }
+
+    /// Takes up all the heads that went forward. Backward may then drop some.
+    void resume() { std::ranges::copy(forward_heads_, heads_.begin()); }
+
+    void drop_head(std::size_t head) { heads_[head] = 0; }
+
+    /// Takes a head's last layer out of the passes, because the loss runs it.
+    void leave_to_loss(std::size_t layer) { scored_[layer] = 1; }
+
+    /// A gradient is wanted if it leads to the input's, or to a layer that `trains`.
+    void begin_backward(bool input_wanted, const auto& trains) {
+        wanted_[0] = input_wanted ? 1 : 0;
+        for (std::size_t index = 0; const layer_info& layer : network_->layers) {
+            const bool wanted = (!layer.parameters.empty() && trains(layer.owner)) ||
+                                std::ranges::any_of(layer.sources, [this](std::size_t value) {
+                                    return wants(value);
+                                });
+            wanted_[++index] = wanted ? 1 : 0;
+        }
+        std::ranges::fill(begun_, 0);
+    }
+
+    [[nodiscard]] bool has_head(std::size_t head) const { return heads_[head] != 0; }
+    [[nodiscard]] bool has_any_head() const { return std::ranges::count(heads_, 1) > 0; }
+    [[nodiscard]] bool is_needed(std::size_t layer) const {
+        return feeds_any(network_->wired[layer], heads_);
+    }
+    [[nodiscard]] bool ran_forward(std::size_t layer) const {
+        return feeds_any(network_->wired[layer], forward_heads_);
+    }
+    [[nodiscard]] bool is_scored(std::size_t layer) const { return scored_[layer] != 0; }
+    [[nodiscard]] bool runs(std::size_t layer) const {
+        return is_needed(layer) && !is_scored(layer);
+    }
+    [[nodiscard]] bool wants(std::size_t value) const { return wanted_[value] != 0; }
+
+    /// Whether a value must cross to a site that does not make it.
+    [[nodiscard]] bool crosses(std::size_t value, std::size_t site) const {
+        for (std::size_t layer = value; layer < network_->layers.size(); ++layer)
+            if (network_->reads_from_afar(layer, site) == value && is_needed(layer)) return true;
+        return false;
+    }
+
+    /// Notes a term of a value's gradient. Returns whether there is an earlier one to add it to.
+    bool add_term(std::size_t value, std::size_t site) {
+        return std::exchange(begun_[site * wanted_.size() + value], 1) != 0;
+    }
+
+private:
+    const layout* network_;
+    flags forward_heads_;
+    flags heads_;
+    flags scored_;
+    flags wanted_;
+    flags begun_;
+};
+
+} // namespace nnet::detail

@@ -1,0 +1,150 @@
+// One batch, or one tile of it, on its way through a network: where its values lie, and how they
+// cross between the devices of a model whose heads are on several.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "nnet/backend/backend.hpp"
+#include "nnet/core/matrix_view.hpp"
+#include "nnet/core/random.hpp"
+#include "nnet/expr/program.hpp"
+#include "nnet/layer/layer.hpp"
+#include "nnet/network/activations.hpp"
+#include "nnet/network/tensor_set.hpp"
+
+namespace nnet::detail {
+
+template <class Backend>
+struct frame {
+    using scalar = typename Backend::scalar;
+
+    const tensor_storage<Backend>* parameters;
+    activations<Backend>* all;
+    matrix_view<const scalar> batch;
+    random_key step_key = {};
+    std::size_t first_row = 0;
+    std::size_t site = 0;
+    std::optional<std::size_t> aside =
+        std::nullopt; ///< A layer whose input gradient is a later term.
+
+    [[nodiscard]] const layout& network() const { return *all->layout; }
+    [[nodiscard]] detail::flow& flow() const { return all->flow; }
+    [[nodiscard]] site_memory<Backend>& memory() const { return all->sites[site]; }
+    [[nodiscard]] auto& kernels() const { return memory().kernels(); }
+    [[nodiscard]] std::size_t rows() const { return batch.rows(); }
+    [[nodiscard]] std::size_t source(std::size_t layer) const {
+        return network().wired[layer].source;
+    }
+    [[nodiscard]] shape input_shape(std::size_t layer) const {
+        return {rows(), network().width(source(layer))};
+    }
+
+    // By the index of a value.
+
+    [[gnu::noinline, nodiscard]] matrix_view<scalar> value(std::size_t index) const {
+        return memory().value(index, rows());
+    }
+    [[gnu::noinline, nodiscard]] matrix_view<scalar> gradient(std::size_t index) const {
+        return memory().gradient(index, rows());
+    }
+    [[nodiscard]] matrix_view<const scalar> read(std::size_t index) const {
+        return index == 0 && site == 0 ? batch : value(index);
+    }
+
+    [[nodiscard]] matrix_view<const scalar> read_gradient(std::size_t index) const {
+        return gradient(index);
+    }
+
+    // By the index of a layer.
+
+    [[gnu::noinline, nodiscard]] matrix_view<const scalar> input(std::size_t layer) const {
+        return read(source(layer));
+    }
+
+    [[gnu::noinline, nodiscard]] matrix_view<scalar> input_gradient(std::size_t layer) const {
+        return aside == layer ? memory().term(source(layer), rows()) : gradient(source(layer));
+    }
+
+    [[nodiscard]] detail::noise noise(std::size_t layer) const {
+        const auto mask = memory().mask(layer);
+        return {{}, step_key[layer], first_row, mask.data(), mask.stride()};
+    }
+
+    [[gnu::noinline, nodiscard]] forward_pass<Backend> forward_pass_of(std::size_t layer,
+                                                                       bool training) const {
+        return {memory().backend,
+                input(layer),
+                value(layer + 1),
+                memory().saved(layer, rows()),
+                parameters->of_layer(layer),
+                noise(layer),
+                training,
+                network().layers[layer].sizes,
+                memory().constants(layer)};
+    }
+
+    [[gnu::noinline, nodiscard]] backward_pass<Backend> backward_pass_of(std::size_t layer) const {
+        const layer_traits traits = network().wired[layer].traits;
+        const forward_pass<Backend> before = forward_pass_of(layer, true);
+        return {before.backend,
+                traits.needs_input ? before.input : matrix_view<const scalar>{},
+                traits.needs_output ? before.output : matrix_view<scalar>{},
+                before.saved,
+                before.parameters,
+                before.noise,
+                gradient(layer + 1),
+                input_gradient(layer),
+                {},
+                before.sizes,
+                before.constants};
+    }
+
+    [[nodiscard]] frame on_site(std::size_t other) const {
+        frame there = *this;
+        there.site = other;
+        return there;
+    }
+
+    [[nodiscard]] frame at(std::size_t layer) const { return on_site(network().rooms[layer].site); }
+
+    /// Runs `write(frame)`, which sets a layer's input gradient, and adds that to earlier terms.
+    void add_input_gradient(std::size_t layer, const auto& write) const {
+        frame here = *this;
+        if (flow().add_term(source(layer), site)) here.aside = layer;
+        write(here);
+        if (here.aside) add_term(source(layer));
+    }
+
+    /// Copies a value to each other site that reads it, before this site goes on to its own heads.
+    void send([[maybe_unused]] std::size_t index) const {
+        if constexpr (kernels_type<Backend>::is_device)
+            for (std::size_t other = 0; other < all->sites.size(); ++other)
+                if (other != site && flow().crosses(index, other))
+                    kernels().send(read(index), on_site(other).value(index),
+                                   on_site(other).kernels());
+    }
+
+    /// Adds the other sites' terms to a value's gradient, in the order of the sites.
+    void collect([[maybe_unused]] std::size_t index) const {
+        if constexpr (kernels_type<Backend>::is_device) {
+            for (std::size_t other = 0; other < all->sites.size(); ++other) {
+                if (other == site || !flow().crosses(index, other)) continue;
+                const bool adds = flow().add_term(index, site);
+                const frame there = on_site(other);
+                there.kernels().send(there.gradient(index),
+                                     adds ? memory().term(index, rows()) : gradient(index),
+                                     kernels());
+                if (adds) add_term(index);
+            }
+        }
+    }
+
+private:
+    [[gnu::noinline]] void add_term(std::size_t index) const {
+        kernels().map(gradient(index).shape(),
+                      add_to(gradient(index), memory().term(index, rows())));
+    }
+};
+
+} // namespace nnet::detail

@@ -1,0 +1,194 @@
+// Makes a layout from a list of parts and the values of its `dynamic` widths, and checks both.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "nnet/core/error.hpp"
+#include "nnet/core/extent.hpp"
+#include "nnet/layer/layer.hpp"
+#include "nnet/layer/traits.hpp"
+#include "nnet/network/combinators.hpp"
+#include "nnet/network/flatten.hpp"
+#include "nnet/network/layout.hpp"
+#include "nnet/network/part_rules.hpp"
+#include "nnet/network/wiring.hpp"
+
+namespace nnet::detail {
+
+/// Fills in what only a layer's type knows.
+template <class Layer>
+void declare_layer(layer_info& info, [[maybe_unused]] layer_room& room) {
+    info.name = name_of<Layer>();
+    const auto ask = [&](const auto&... arguments) {
+        if constexpr (has_parameters<Layer>)
+            for (const parameter& declared : Layer::parameters(arguments...))
+                info.parameters.push_back(declared);
+        if constexpr (requires { Layer::saved_width(arguments...); })
+            room.saved_width = Layer::saved_width(arguments...);
+    };
+    if constexpr (has_sizes<Layer>)
+        ask(info.widths, layer_sizes{info.sizes});
+    else
+        ask(info.widths);
+    if constexpr (requires { &Layer::constants; }) room.constants = &Layer::constants;
+}
+
+using layer_declarer = void (*)(layer_info&, layer_room&);
+
+inline constexpr std::size_t max_width = std::size_t{1} << 31U;
+
+inline void check_width(std::size_t width) {
+    if (width > max_width) fail("a width of ", width, " is too large");
+}
+
+inline void check_given(std::span<const part_rule> rules, const widths& given) {
+    if (given.values.size() != dynamic_count(rules))
+        fail("the network has ", dynamic_count(rules), " dynamic widths, but ", given.values.size(),
+             " were given");
+    for (std::size_t i = 0, next = 0; i < rules.size(); ++i) {
+        for (std::size_t left = rules[i].dynamic_count(i == 0); left > 0; --left, ++next) {
+            const widths::entry& entry = given.values[next];
+            if (entry.size() != 1 && (entry.empty() || !rules[i].takes_list()))
+                fail("dynamic width ", next, ": expected ",
+                     rules[i].takes_list() ? "at least " : "", "1 number, found ", entry.size());
+            for (const std::size_t width : entry) check_width(width);
+        }
+    }
+}
+
+inline void check_wiring(const wiring_fault& fault) {
+    using cause = wiring_fault::cause;
+    switch (fault.what) {
+    case cause::none: return;
+    case cause::width:
+        if (fault.expected == 0) fail("layer ", fault.layer, " has a width of 0");
+        fail("layer ", fault.layer, " expects the width ", fault.expected, ", but is given ",
+             fault.given);
+    case cause::after_split:
+        fail("layer ", fault.layer, " reads the heads of a split, which have no joint buffer");
+    case cause::empty_head: fail("the head that ends before layer ", fault.layer, " has no layers");
+    case cause::tokens:
+        fail("layer ", fault.layer, " is an embedding, so it must read the network's input");
+    case cause::nesting: fail("the branches near layer ", fault.layer, " do not nest");
+    }
+}
+
+/// Sorts the input's columns into tokens, which embeddings read, and reals, which all others do.
+inline void find_input_runs(layout& network, const wiring& wired) {
+    struct reading {
+        input_run columns;
+        std::size_t layer;
+    };
+    std::vector<reading> readings;
+    std::vector<std::size_t> edges{0, network.input_width};
+    for (std::size_t layer = 0; layer < network.layers.size(); ++layer) {
+        const layer_kind kind = network.wired[layer].traits.kind;
+        for (const std::size_t source : network.layers[layer].sources) {
+            const auto [value, first] = wired.origin(source);
+            if (value != 0 || kind == layer_kind::slice) continue;
+            const std::size_t tokens =
+                kind == layer_kind::lookup ? network.layers[layer].sizes[0] : 0;
+            readings.push_back({{first, network.width(source), tokens}, layer});
+            edges.insert(edges.end(), {first, first + network.width(source)});
+        }
+    }
+    std::ranges::sort(edges);
+    for (std::size_t i = 0; i + 1 < edges.size(); ++i) {
+        input_run run{edges[i], edges[i + 1] - edges[i], dynamic};
+        if (run.count == 0) continue;
+        for (const auto& [columns, layer] : readings) {
+            if (run.first < columns.first || run.first >= columns.first + columns.count) continue;
+            if (run.tokens != dynamic && (run.tokens == 0) != (columns.tokens == 0))
+                fail(network.title(layer), ": column ", run.first,
+                     " of the input cannot be both a token and a real number");
+            run.tokens = std::min(run.tokens, columns.tokens);
+        }
+        run.from = run.tokens > 0
+                       ? std::exchange(network.token_count, network.token_count + run.count)
+                       : run.first - network.token_count;
+        network.input_runs.push_back(run);
+    }
+}
+
+inline std::vector<part_kind> structure_of(std::span<const part_rule> rules) {
+    std::vector<part_kind> structure;
+    for (const part_rule& rule : rules)
+        if (rule.kind != part_kind::input && rule.kind < part_kind::share)
+            structure.push_back(rule.kind);
+    return structure;
+}
+
+inline shared_layout make_layout(std::span<const part_rule> rules,
+                                 std::span<const layer_declarer> declarers, const widths& given) {
+    check_given(rules, given);
+    const wiring wired = wirer::wire(rules, given.values);
+    for (const wired_layer& layer : wired.layers) check_width(layer.widths.output);
+    check_wiring(wired.fault);
+    layout network;
+    network.input_width = wired.input_width;
+    network.wired = wired.layers;
+    network.structure = structure_of(rules);
+    for (std::size_t layer = 0; layer < wired.layers.size(); ++layer) {
+        const auto list = [](layer_sizes values) {
+            return std::vector(values.begin(), values.end());
+        };
+        network.layers.push_back({{},
+                                  wired.layers[layer].widths,
+                                  {},
+                                  list(wired.sizes[layer]),
+                                  list(wired.sources[layer]),
+                                  wired.layers[layer].owner});
+        try {
+            declarers[layer](network.layers.back(), network.rooms.emplace_back());
+        } catch (const argument_error& fault) {
+            fail(network.title(layer), ": ", fault.what());
+        }
+    }
+    find_input_runs(network, wired);
+    for (const std::size_t output : wired.outputs)
+        network.heads.push_back(
+            {first_own_layer(wired.layers, output), output, network.width(output)});
+    network.place_tensors();
+    return std::make_shared<const layout>(std::move(network));
+}
+
+template <class... Layers>
+constexpr std::array<layer_declarer, sizeof...(Layers)>
+declarers_of(layer_list<Layers...> /*list*/) {
+    return {&declare_layer<Layers>...};
+}
+
+template <class Network>
+shared_layout make_layout(const widths& given) {
+    using traits = network_traits<Network>;
+    traits::check();
+    return make_layout(traits::rules, declarers_of(typename traits::layers{}), given);
+}
+
+/// The `widths` that give a list of parts an input of that width and, as far as their own widths
+/// allow, the outputs and sizes of `layers`: one `layer_info`, or the like, for each of its layers.
+widths widths_for(std::span<const part_rule> rules, std::size_t input_width, const auto& layers) {
+    widths given;
+    if (rules[0].kind == part_kind::input && rules[0].expects == dynamic)
+        given.values.emplace_back(input_width);
+    for (std::size_t index = 0; const part_rule& rule : rules) {
+        if (rule.kind != part_kind::layer) continue;
+        const auto& layer = layers[index++];
+        if (rule.takes_list())
+            given.values.emplace_back(layer.sizes);
+        else
+            for (std::size_t i = 0; i < rule.sizes.size(); ++i)
+                if (rule.sizes[i] == dynamic)
+                    given.values.emplace_back(i < layer.sizes.size() ? layer.sizes[i] : 0);
+        if (rule.gives == dynamic) given.values.emplace_back(layer.widths.output);
+    }
+    return given;
+}
+
+} // namespace nnet::detail

@@ -1,0 +1,298 @@
+// Works out from a list of parts which value each layer reads, and all the widths: at compile time
+// as far as they are known, and again when a model is built.
+//
+// Value 0 is the network's input, and value i + 1 the output of layer i.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "nnet/core/extent.hpp"
+#include "nnet/layer/layer.hpp"
+#include "nnet/layer/traits.hpp"
+#include "nnet/network/combinators.hpp"
+#include "nnet/network/part_rules.hpp"
+
+namespace nnet::detail {
+
+/// A layer in its network.
+struct wired_layer {
+    layer_traits traits = {};
+    layer_widths widths = {};
+    std::size_t source = 0;     ///< The value that it reads; of a join, the last.
+    std::size_t column = 0;     ///< Of a slice, where it starts in that value.
+    std::size_t owner = 0;      ///< The layer whose parameters it uses.
+    std::size_t first_head = 0; ///< It feeds the heads from here up to `end_head`.
+    std::size_t end_head = 0;
+    bool forks = false;   ///< Others read its source too.
+    bool follows = false; ///< It alone reads the value just before it.
+    bool ends_head = false;
+};
+
+/// The first of the layers that serve only the head whose output is that value.
+constexpr std::size_t first_own_layer(std::span<const wired_layer> layers, std::size_t output) {
+    const std::size_t head = layers[output - 1].first_head;
+    while (output > 0 && layers[output - 1].first_head == head &&
+           layers[output - 1].end_head == head + 1)
+        --output;
+    return output;
+}
+
+struct wiring_fault {
+    enum class cause : std::uint8_t {
+        none,
+        width, ///< `expected` was not `given`, or both are 0 because the layer's width is.
+        after_split,
+        empty_head,
+        tokens,
+        nesting, ///< Only a damaged file has this one.
+    };
+
+    cause what = cause::none;
+    std::size_t layer = 0;
+    std::size_t expected = 0;
+    std::size_t given = 0;
+};
+
+/// Lists of numbers, one for each layer.
+class layer_lists {
+public:
+    constexpr void add(std::size_t value) { values_.push_back(value); }
+    constexpr void end_layer() { ends_.push_back(values_.size()); }
+
+    /// The list of a layer that has not ended yet is what has been added so far.
+    constexpr layer_sizes operator[](std::size_t layer) const {
+        const std::size_t begin = layer == 0 ? 0 : ends_[layer - 1];
+        return layer_sizes{values_}.subspan(
+            begin, (layer < ends_.size() ? ends_[layer] : values_.size()) - begin);
+    }
+
+private:
+    std::vector<std::size_t> values_;
+    std::vector<std::size_t> ends_;
+};
+
+struct wiring {
+    std::size_t input_width = 0;
+    std::vector<wired_layer> layers;
+    layer_lists sources;
+    layer_lists sizes;
+    std::vector<std::size_t> outputs; ///< The value of each head.
+    wiring_fault fault;
+
+    [[nodiscard]] constexpr std::size_t width(std::size_t value) const {
+        return value == 0 ? input_width : layers[value - 1].widths.output;
+    }
+
+    /// Follows a value back through any slices: to the value that they cut, and the column in it.
+    [[nodiscard]] constexpr std::pair<std::size_t, std::size_t> origin(std::size_t value) const {
+        std::size_t column = 0;
+        for (; value > 0 && layers[value - 1].traits.kind == layer_kind::slice;
+             value = layers[value - 1].source)
+            column += layers[value - 1].column;
+        return {value, column};
+    }
+};
+
+class wirer {
+public:
+    /// The first rule is the network's `input`. Widths beyond those `given` stay `dynamic`.
+    static constexpr wiring wire(std::span<const part_rule> rules,
+                                 std::span<const widths::entry> given) {
+        wirer walk{given};
+        walk.result_.layers.reserve(rules.size());
+        walk.result_.input_width = walk.resolve(rules[0].expects);
+        if (walk.result_.input_width == 0) walk.refuse(cause::width);
+        for (std::size_t i = 1; i < rules.size() && walk.good(); ++i) walk.add(rules[i]);
+        if (!walk.forks_.empty() || !walk.shares_.empty()) walk.refuse(cause::nesting);
+        if (walk.good()) walk.end_head(0);
+        if (walk.good()) walk.finish();
+        return std::move(walk.result_);
+    }
+
+private:
+    using cause = wiring_fault::cause;
+
+    struct fork {
+        part_kind kind;
+        std::size_t source;
+        std::size_t first_end; ///< In `ends_`.
+        std::size_t cut = 0;   ///< The columns that slices have taken.
+    };
+
+    /// The `place`th layer with parameters in a `shared`.
+    struct share {
+        std::size_t id;
+        std::size_t place = 0;
+        std::size_t owner = 0;
+    };
+
+    constexpr explicit wirer(std::span<const widths::entry> given) : given_{given} {}
+
+    [[nodiscard]] constexpr bool good() const { return result_.fault.what == cause::none; }
+
+    constexpr void refuse(cause what, std::size_t expected = 0, std::size_t given = 0) {
+        if (good()) result_.fault = {what, result_.layers.size(), expected, given};
+    }
+
+    constexpr void expect(std::size_t expected, std::size_t given) {
+        if (expected != dynamic && given != dynamic && expected != given)
+            refuse(cause::width, expected, given);
+    }
+
+    static constexpr std::size_t plus(std::size_t a, std::size_t b) {
+        return a == dynamic || b == dynamic ? dynamic : a + b;
+    }
+
+    constexpr std::size_t resolve(std::size_t width) {
+        return width != dynamic || next_ == given_.size() ? width : given_[next_++].front();
+    }
+
+    [[nodiscard]] constexpr bool within(part_kind kind) const {
+        return !forks_.empty() && forks_.back().kind == kind;
+    }
+
+    constexpr void add(const part_rule& rule) {
+        const bool reads = rule.kind <= part_kind::split;
+        if (reads && after_split_) return refuse(cause::after_split);
+        switch (rule.kind) {
+        case part_kind::layer: return add_layer(rule);
+        case part_kind::input: return expect(rule.expects, result_.width(current_));
+        case part_kind::fork:
+        case part_kind::split: return forks_.push_back({rule.kind, current_, ends_.size()});
+        case part_kind::branch_end: return end_branch();
+        case part_kind::split_end: after_split_ = true; return close(part_kind::split);
+        case part_kind::share: return shares_.push_back({rule.share_id});
+        case part_kind::share_end:
+            return shares_.empty() ? refuse(cause::nesting) : shares_.pop_back();
+        }
+    }
+
+    constexpr void end_head(std::size_t start) {
+        if (std::exchange(after_split_, false)) return;
+        if (current_ == start) return refuse(cause::empty_head);
+        result_.outputs.push_back(current_);
+        result_.layers.back().ends_head = true;
+        result_.layers.back().end_head = result_.outputs.size();
+    }
+
+    constexpr void end_branch() {
+        if (forks_.empty()) return refuse(cause::nesting);
+        if (within(part_kind::split))
+            end_head(forks_.back().source);
+        else if (after_split_)
+            refuse(cause::after_split);
+        ends_.push_back(std::exchange(current_, forks_.back().source));
+    }
+
+    [[nodiscard]] constexpr bool can_close(part_kind kind) const {
+        return within(kind) && ends_.size() > forks_.back().first_end &&
+               current_ == forks_.back().source;
+    }
+
+    constexpr void close(part_kind kind) {
+        if (!can_close(kind)) return refuse(cause::nesting);
+        ends_.resize(forks_.back().first_end);
+        forks_.pop_back();
+    }
+
+    constexpr void add_layer(const part_rule& rule) {
+        wired_layer layer{.traits = rule.traits,
+                          .source = current_,
+                          .owner = owner_of(rule),
+                          .first_head = result_.outputs.size()};
+        if (is_join(rule.traits.kind))
+            join(layer);
+        else
+            measure(layer, rule);
+        if (layer.widths.output == 0) refuse(cause::width);
+        if (rule.traits.kind == layer_kind::slice) cut(layer);
+        if (rule.traits.kind == layer_kind::lookup && result_.origin(current_).first != 0)
+            refuse(cause::tokens);
+        result_.sources.end_layer();
+        result_.sizes.end_layer();
+        result_.layers.push_back(layer);
+        current_ = result_.layers.size();
+    }
+
+    constexpr void measure(wired_layer& layer, const part_rule& rule) {
+        const std::size_t input = result_.width(current_);
+        result_.sources.add(current_);
+        if (rule.takes_list() && next_ < given_.size())
+            for (const std::size_t size : given_[next_++]) result_.sizes.add(size);
+        else
+            for (const std::size_t size : rule.sizes) result_.sizes.add(resolve(size));
+        const layer_sizes sizes = result_.sizes[result_.layers.size()];
+        const bool known = std::ranges::count(sizes, dynamic) == 0;
+        if (std::ranges::count(sizes, std::size_t{0}) > 0) refuse(cause::width);
+        expect(rule.demands && known ? (*rule.demands)(sizes) : rule.expects, input);
+        layer.widths = {input, rule.gives ? resolve(*rule.gives) : input};
+        if (rule.derives)
+            layer.widths.output =
+                known && input != dynamic ? (*rule.derives)(input, sizes) : dynamic;
+    }
+
+    constexpr void cut(wired_layer& layer) {
+        if (!within(part_kind::fork) || current_ != forks_.back().source)
+            return refuse(cause::nesting);
+        layer.column =
+            std::exchange(forks_.back().cut, plus(forks_.back().cut, layer.widths.output));
+    }
+
+    constexpr void join(wired_layer& layer) {
+        if (!can_close(part_kind::fork)) return refuse(cause::nesting);
+        if (forks_.back().cut != 0) expect(forks_.back().cut, result_.width(current_));
+        const bool side_by_side = layer.traits.kind == layer_kind::concat;
+        std::size_t width = side_by_side ? 0 : dynamic;
+        for (const std::size_t end : std::span{ends_}.subspan(forks_.back().first_end)) {
+            result_.sources.add(layer.source = end);
+            if (!side_by_side) expect(width, result_.width(end));
+            width = side_by_side ? plus(width, result_.width(end))
+                                 : std::min(width, result_.width(end));
+        }
+        layer.widths = {width, width};
+        close(part_kind::fork);
+    }
+
+    /// A layer inside several `shared` counts in all of them, and the first known owner wins.
+    constexpr std::size_t owner_of(const part_rule& rule) {
+        std::size_t owner = result_.layers.size();
+        if (!rule.has_parameters) return owner;
+        for (const share& open : shares_)
+            for (const share& known : owners_)
+                if (known.id == open.id && known.place == open.place)
+                    owner = std::min(owner, known.owner);
+        for (share& open : shares_) owners_.push_back({open.id, open.place++, owner});
+        return owner;
+    }
+
+    constexpr void finish() {
+        std::vector<wired_layer>& layers = result_.layers;
+        std::vector<std::size_t> readers(layers.size() + 1);
+        for (std::size_t i = layers.size(); i-- > 0;) {
+            for (const std::size_t value : result_.sources[i])
+                if (++readers[value] == 1 && value > 0)
+                    layers[value - 1].end_head = layers[i].end_head;
+        }
+        for (std::size_t i = 0; i < layers.size(); ++i) {
+            layers[i].forks = readers[layers[i].source] > 1;
+            layers[i].follows = layers[i].source == i && !layers[i].forks;
+        }
+    }
+
+    std::span<const widths::entry> given_;
+    std::size_t next_ = 0;
+    wiring result_;
+    std::size_t current_ = 0;
+    bool after_split_ = false;
+    std::vector<fork> forks_;
+    std::vector<std::size_t> ends_; ///< The last value of each finished branch of an open fork.
+    std::vector<share> shares_;
+    std::vector<share> owners_;
+};
+
+} // namespace nnet::detail

@@ -1,0 +1,107 @@
+// The buffers that gather a batch from shuffled rows.
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "nnet/backend/backend.hpp"
+#include "nnet/core/buffer.hpp"
+#include "nnet/core/matrix.hpp"
+#include "nnet/core/matrix_view.hpp"
+#include "nnet/core/random.hpp"
+#include "nnet/core/sparse.hpp"
+#include "nnet/network/activations.hpp"
+
+namespace nnet::detail {
+
+/// Gathers each array where it lies, on the host or on a device. It keeps its memory from one
+/// batch to the next, and what it returns is valid until the next call.
+template <class Backend, class T = typename Backend::scalar>
+class batch_gatherer {
+public:
+    /// Starts an epoch over so many rows, in the order that the key gives.
+    void begin(std::size_t rows, random_key key) {
+        rows_ = rows;
+        key_ = key;
+        order_.clear();
+        for (on_device& site : devices_) site.ordered = false;
+    }
+
+    auto operator()(activations<Backend>& memory, const auto& all, std::size_t first,
+                    std::size_t count) {
+        devices_.resize(memory.sites.size());
+        std::size_t number = 0;
+        return all.changed(*memory.layout, [&](auto array, std::size_t site) {
+            if (arrays_.size() <= number) arrays_.emplace_back();
+            return gather(array,
+                          request{&memory.sites[site].kernels(), site, number++, first, count});
+        });
+    }
+
+private:
+    using kernels = kernels_type<Backend>;
+
+    struct request {
+        kernels* owner;
+        std::size_t site;
+        std::size_t array; ///< Its number within a batch.
+        std::size_t first;
+        std::size_t count;
+    };
+
+    struct on_host {
+        std::tuple<aligned_buffer<T>, aligned_buffer<std::int32_t>> dense;
+        sparse_matrix<T> sparse;
+    };
+
+    struct on_device {
+        typename kernels::gatherer rows;
+        bool ordered = false;
+    };
+
+    std::span<const std::size_t> host_order(const request& wanted) {
+        if (order_.empty()) order_ = random_order(rows_, key_);
+        return std::span{order_}.subspan(wanted.first, wanted.count);
+    }
+
+    /// Labels have been checked, so they fit in 32 bits.
+    template <class From, class To = std::conditional_t<std::integral<From>, std::int32_t, T>>
+    matrix_view<const To> gather(matrix_view<const From> from, const request& wanted) {
+        if constexpr (kernels::is_device) {
+            if (wanted.owner->in_device_memory(from.data())) {
+                on_device& site = devices_[wanted.site];
+                if (!std::exchange(site.ordered, true))
+                    site.rows.shuffle(wanted.owner->where(), rows_, key_);
+                return site.rows.template gather<To>(wanted.owner->stream(), from, wanted.first,
+                                                     wanted.count, wanted.array);
+            }
+        }
+        auto& values = std::get<aligned_buffer<To>>(arrays_[wanted.array].dense);
+        values.resize(wanted.count * from.columns());
+        const matrix_view rows{values.data(), wanted.count, from.columns()};
+        for (std::size_t i = 0; const std::size_t row : host_order(wanted))
+            copy_elements(rows.slice_rows(i++, 1), from.slice_rows(row, 1));
+        return rows;
+    }
+
+    sparse_view<T> gather(sparse_view<T> from, const request& wanted) {
+        sparse_matrix<T>& rows = arrays_[wanted.array].sparse;
+        rows.clear();
+        for (const std::size_t row : host_order(wanted)) rows.add_row(from.row(row));
+        return rows.view();
+    }
+
+    std::size_t rows_ = 0;
+    random_key key_;
+    std::vector<std::size_t> order_;
+    std::vector<on_host> arrays_;
+    std::vector<on_device> devices_;
+};
+
+} // namespace nnet::detail
