@@ -72,14 +72,16 @@ public:
             if (!flow_.runs(now.begin) || !flow_.wants(now.end)) continue;
             if (now.chain_length() > 0 && !now.chain_joins_next)
                 lines += text("  ", slopes(now).substr(3), '\n');
-            if (now.kind == layer_kind::elementwise) continue;
-            if (std::ranges::any_of(layer.sources,
+            if (now.kind != layer_kind::elementwise &&
+                std::ranges::any_of(layer.sources,
                                     [this](std::size_t value) { return flow_.wants(value); }))
-                lines += text(
-                    "  input gradient of ", name(now.begin),
-                    slopes(joining_stage(plan_.stages, index)),
-                    now.forks && flow_.add_term(layer.sources.back(), 0) ? " + the sum so far" : "",
-                    '\n');
+                lines += text("  input gradient of ", name(now.begin),
+                              slopes(joining_stage(plan_.stages, index)), '\n');
+            if (adds_term(layer))
+                lines.insert(lines.size() - 1,
+                             now.kind == layer_kind::elementwise || now.kind == layer_kind::general
+                                 ? "\n  the sum so far + that"
+                                 : " + the sum so far");
             if (!layer.parameters.empty() && trains(layer.owner))
                 lines += text("  parameter gradients of ", name(now.begin), update, '\n');
         }
@@ -87,6 +89,13 @@ public:
     }
 
 private:
+    /// Whether a layer's input gradient is added to that of a later reader.
+    bool adds_term(const layer_info& layer) {
+        return std::ranges::count_if(layer.sources, [this](std::size_t value) {
+                   return flow_.wants(value) && flow_.add_term(value, 0);
+               }) > 0;
+    }
+
     [[nodiscard]] std::string name(std::size_t layer) const {
         return text(layer, ' ', network_->layers[layer].name);
     }

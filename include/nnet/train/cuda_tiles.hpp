@@ -28,7 +28,7 @@ struct tile_places {
     // clang-format off
     [[nodiscard]] gpu::narrow::tile_matrix value(std::size_t index) const    { return {{}, values[index]}; }
     [[nodiscard]] gpu::narrow::tile_matrix input(std::size_t index) const    { return value(index); }
-    [[nodiscard]] gpu::narrow::tile_matrix gradient(std::size_t index) const { return {{}, gradients[index]}; }
+    [[nodiscard]] gpu::narrow::tile_matrix input_gradient(std::size_t index) const { return {{}, gradients[index]}; }
     [[nodiscard]] detail::noise noise(std::size_t layer) const               { return {{}, step_key[layer], 0}; }
     // clang-format on
 };
@@ -108,7 +108,18 @@ private:
     }
 };
 
+/// The narrow kernel takes a typed chain of layers, with a loss over its whole rows.
 template <class Objective>
+concept plain_chain = requires { requires Objective::endings::network::inferred.is_chain; } &&
+                      Objective::head_count == 1 && !Objective::endings::network::has_tables &&
+                      !layers_of<typename Objective::model_type>::traits.back().has_blocks;
+
+template <class Objective>
+class tiled_gradient<Objective, cuda> : public no_tiles<cuda> {
+    using no_tiles::no_tiles;
+};
+
+template <plain_chain Objective>
 class tiled_gradient<Objective, cuda> {
     using model_type = typename Objective::model_type;
     using network = narrow_network<model_type, typename Objective::plan>;
@@ -129,19 +140,19 @@ public:
                       [[maybe_unused]] const cuda& backend, std::size_t /*max_rows*/) {
         if constexpr (possible) {
             const layout& widths = *inside(model.parameters()).layout;
-            return widths.widest() <= gpu::narrow::most_columns &&
+            return widths.site_count() == 1 && widths.widest() <= gpu::narrow::most_columns &&
                    network::arranger_for(widths, kernels_of(backend)).fits();
         } else {
             return false;
         }
     }
 
-    tiled_gradient(const shared_layout& layout, const cuda& backend,
-                   [[maybe_unused]] std::size_t max_rows)
-        : gradient_{layout, backend} {
+    tiled_gradient(const tensor_storage<cuda>& model, const fusion_plan& /*plan*/,
+                   const cuda& backend, [[maybe_unused]] std::size_t max_rows)
+        : gradient_{model.layout, backend} {
         if constexpr (possible) {
             const gpu::cuda_kernels& kernels = kernels_of(backend);
-            const auto arranger = network::arranger_for(*layout, kernels);
+            const auto arranger = network::arranger_for(*model.layout, kernels);
             const gpu::narrow::tile_layout tile = arranger.arrange(max_rows).table.tile;
             const std::size_t blocks = arranger.most_blocks(max_rows);
             tile_rows_ = tile.rows;
@@ -152,7 +163,16 @@ public:
         }
     }
 
-    static bool takes(std::size_t /*rows*/) { return true; }
+    /// Other targets take several kernels, or none.
+    template <class Batch,
+              class Targets = typename type_at<0, decltype(Batch::heads)>::targets_type>
+    static constexpr bool can_take =
+        possible && !is_label_blocks<Targets> && !std::same_as<Targets, no_targets>;
+
+    template <class Batch>
+    static bool takes(const Batch& /*rows*/) {
+        return can_take<Batch>;
+    }
 
     /// For the largest batch.
     [[nodiscard]] std::size_t tile_rows() const { return tile_rows_; }
@@ -161,8 +181,9 @@ public:
     template <class Batch>
     const tensor_storage<cuda>&
     compute([[maybe_unused]] const Objective& goal, [[maybe_unused]] const Batch& rows,
-            [[maybe_unused]] cuda& backend, [[maybe_unused]] gpu::cuda_kernels::totals& sums) {
-        if constexpr (possible) launch(goal, rows, kernels_of(backend), sums);
+            [[maybe_unused]] cuda& backend,
+            [[maybe_unused]] std::span<gpu::cuda_kernels::totals> sums) {
+        if constexpr (can_take<Batch>) launch(goal, rows, kernels_of(backend), sums[0]);
         return gradient_;
     }
 
@@ -195,7 +216,7 @@ private:
             network::programs(inside(*goal.model).layers, {values, gradients, goal.step_key},
                               std::make_index_sequence<count>{});
         const auto loss = goal.program(rows, narrow::tile_output{}, narrow::tile_gradient{});
-        narrow::launch_step(kernels, table, memory, rows.input, programs, loss);
+        narrow::launch_step(kernels, table, memory, rows.input.reals, programs, loss);
     }
 
     tensor_storage<cuda> gradient_;

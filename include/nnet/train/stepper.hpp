@@ -175,11 +175,16 @@ private:
     }
 
     template <class Batch>
-    bool step_in_tiles(const goal_type& goal, const Batch& rows, const update_type& update) {
-        if (!tiles_) return false;
-        const auto& gradient = tiles_->compute(goal, rows, memory_.backend(), ledger_.step());
-        if (!ledger_.accept(kernels())) return false;
-        update.apply(gradient);
+    bool step_in_tiles([[maybe_unused]] const goal_type& goal, [[maybe_unused]] const Batch& rows,
+                       [[maybe_unused]] const update_type& update) {
+        if constexpr (!std::derived_from<tiles_type, no_tiles<backend_type>>) {
+            if (tiles_) {
+                const auto& gradient =
+                    tiles_->compute(goal, rows, memory_.backend(), ledger_.step());
+                if (!ledger_.accept(kernels())) return false;
+                update.apply(gradient);
+            }
+        }
         return true;
     }
 

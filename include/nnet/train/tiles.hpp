@@ -26,6 +26,15 @@ bool is_narrow(const Model& model) {
                                [](const wired_layer& layer) { return layer.traits.row_wise; });
 }
 
+/// For a network that a backend cannot take in tiles. None is ever made.
+template <class Backend>
+struct no_tiles {
+    explicit no_tiles(const auto&... /*arguments*/) {}
+    static bool suits(const auto&... /*arguments*/) { return false; }
+    static bool takes(const auto& /*batch*/) { return false; }
+    static std::size_t tile_rows() { return 0; }
+};
+
 /// For backends on the host; a device has a specialisation. Tiles are dealt to shards by the size
 /// of the batch alone, and the shards are added in order, so threads cannot change the result.
 template <class Objective, class Backend = typename Objective::backend_type>

@@ -6,9 +6,9 @@
 #include <thrust/system/cuda/execution_policy.h>
 #include <thrust/tabulate.h>
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "nnet/backend/cuda/map_kernels.hpp"
 #include "nnet/backend/cuda/memory.hpp"
@@ -58,15 +58,16 @@ public:
     template <class To, class From>
     matrix_view<const To> gather(queue& stream, matrix_view<From> from, std::size_t first,
                                  std::size_t count, std::size_t array) {
-        const matrix_view to{arrays_.at(array).get<To>(stream.where(), count * from.columns()),
-                             count, from.columns()};
+        if (arrays_.size() <= array) arrays_.resize(array + 1);
+        const matrix_view to{arrays_[array].get<To>(stream.where(), count * from.columns()), count,
+                             from.columns()};
         launch_map(stream, {}, to.shape(), row_copy<To, From>{to, from, order_.data() + first});
         return to;
     }
 
 private:
     device_buffer<std::size_t> order_;
-    std::array<scratch_buffer, 3> arrays_;
+    std::vector<scratch_buffer> arrays_;
 };
 
 } // namespace nnet::detail::gpu

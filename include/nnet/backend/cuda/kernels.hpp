@@ -1,25 +1,25 @@
 // The primitives of the CUDA backend.
 #pragma once
 
-#include <thrust/find.h>
-#include <thrust/system/cuda/execution_policy.h>
-
-#include <array>
 #include <cstddef>
 #include <memory>
-#include <optional>
-#include <utility>
+#include <span>
+#include <vector>
 
 #include "nnet/backend/backend.hpp"
 #include "nnet/backend/cuda/blas.hpp"
 #include "nnet/backend/cuda/column_kernel.hpp"
 #include "nnet/backend/cuda/device.hpp"
 #include "nnet/backend/cuda/gather.hpp"
+#include "nnet/backend/cuda/head_totals.hpp"
+#include "nnet/backend/cuda/id_check.hpp"
 #include "nnet/backend/cuda/inbox.hpp"
+#include "nnet/backend/cuda/link.hpp"
 #include "nnet/backend/cuda/map_kernels.hpp"
 #include "nnet/backend/cuda/memory.hpp"
 #include "nnet/backend/cuda/queue.hpp"
 #include "nnet/backend/cuda/row_kernel.hpp"
+#include "nnet/backend/cuda/scatter.hpp"
 #include "nnet/backend/cuda/totals.hpp"
 #include "nnet/core/buffer.hpp"
 
@@ -63,9 +63,15 @@ public:
         copy(where_, to, from);
     }
     static void reserve(product_size /*size*/) {}
+    static void reserve_ids(std::size_t /*count*/) {}
 
     [[nodiscard]] bool in_device_memory(const void* pointer) const {
         return gpu::in_device_memory(pointer, where_.device);
+    }
+
+    template <class Id>
+    [[nodiscard]] auto find_bad_id(matrix_view<const Id> ids, std::size_t limit) const {
+        return gpu::find_bad_id(where_, ids, limit);
     }
 
     [[nodiscard]] device_scope enter() {
@@ -79,10 +85,10 @@ public:
         return made(own().batches, where_).receive(rows);
     }
 
-    matrix_view<const float> deliver(matrix_view<const float> result, const void* like,
-                                     std::size_t box) {
-        if (result.size() == 0 || in_device_memory(like)) return result;
-        aligned_buffer<float>& memory = own().outboxes.at(box);
+    matrix_view<const float> deliver(matrix_view<const float> result, std::size_t box) {
+        if (result.size() == 0) return result;
+        if (own().outboxes.size() <= box) own().outboxes.resize(box + 1);
+        aligned_buffer<float>& memory = own().outboxes[box];
         if (memory.size() < result.size()) memory.resize(result.size());
         const matrix_view on_host{memory.data(), result.rows(), result.columns()};
         download(on_host, result);
@@ -92,6 +98,12 @@ public:
     matrix_view<float> stand_in(matrix_view<float> view) {
         if (view.size() == 0 || in_device_memory(view.data())) return view;
         return scratch_for(view.shape());
+    }
+
+    /// To memory of another backend's device and stream. Not within `replay`.
+    void send(matrix_view<const float> from, matrix_view<float> to, cuda_kernels& receiver) {
+        made(own().peers, where_)
+            .send(from, to, receiver.made(receiver.own().peers, receiver.where_));
     }
 
     // Kernels.
@@ -133,7 +145,17 @@ public:
 
     template <class Value, class Epilogue>
     void sum_columns(shape size, const Value& value, const Epilogue& epilogue) {
-        if (size.columns > 0) launch_column_sums(stream(), own().scratch, size, value, epilogue);
+        if (size.columns > 0)
+            launch_column_sums(stream(), own().scratch, size, value,
+                               braked<Epilogue>{make_pack(own().halt, epilogue)});
+    }
+
+    template <class Term, class Epilogue>
+    void scatter(matrix_view<const float> ids, shape table, const Term& term,
+                 const Epilogue& epilogue) {
+        const place_keys keys = sort_places(stream(), own().keys, ids, table.rows);
+        map({keys.count, table.columns},
+            finish_rows<Term, Epilogue>{make_pack(keys, term, epilogue)});
     }
 
     // Steps.
@@ -161,39 +183,42 @@ public:
         return true;
     }
 
-    /// For labels on the device, within a step: makes `accept` refuse one that is out of range.
-    template <class Label>
-    void watch_labels(matrix_view<const Label> labels, std::size_t classes, totals& step) {
-        map(labels.shape(), label_check<Label>{labels.data(), classes, step.record()});
+    /// The first head's record holds the verdict for all.
+    bool accept(std::span<totals> steps, std::span<totals> running) {
+        const auto for_the_others = [&](const auto& statement_for) {
+            for (std::size_t head = 1; head < steps.size(); ++head)
+                own().batch.add(stream(), {}, {1, 1}, statement_for(head));
+            own().batch.flush(stream());
+        };
+        own().batch.clear();
+        for_the_others(
+            [&](std::size_t head) { return veto{steps[head].record(), steps[0].record()}; });
+        accept(steps[0], running[0]);
+        for_the_others([&](std::size_t head) {
+            return follow_verdict{steps[head].record(), running[head].record(),
+                                  running[0].record()};
+        });
+        return true;
     }
 
-    /// For labels on the device, outside a step: the first row that is out of range, and its label.
-    template <class Label>
-    std::optional<std::pair<std::size_t, Label>> find_bad_label(matrix_view<const Label> labels,
-                                                                std::size_t classes) const {
-        const thrust::device_ptr<const Label> first{labels.data()};
-        const auto row = static_cast<std::size_t>(with_thrust(where_.device, [&] {
-            return thrust::find_if(thrust::cuda::par.on(where_.stream), first,
-                                   first + static_cast<std::ptrdiff_t>(labels.rows()),
-                                   label_check<Label>{nullptr, classes, nullptr}) -
-                   first;
-        }));
-        if (row == labels.rows()) return std::nullopt;
-        Label label{};
-        copy<Label>(where_, {&label, 1, 1}, labels.slice_rows(row, 1));
-        return std::pair{row, label};
+    /// For ids on the device, within a step: makes `accept` refuse one that is out of range.
+    template <class Id>
+    void watch_ids(matrix_view<const Id> ids, std::size_t limit, totals& step) {
+        map(ids.shape(), id_check<Id>{ids, limit, step.record()});
     }
 
 private:
     struct resources {
         queue stream;
         scratch_buffer scratch = {};
+        scratch_buffer keys = {};
         scratch_buffer partials = {};
         scratch_buffer arrivals = {};
         std::unique_ptr<blas> products = nullptr;
         std::unique_ptr<inbox> batches = nullptr;
         std::unique_ptr<totals> spare = nullptr;
-        std::array<aligned_buffer<float>, 2> outboxes = {};
+        std::unique_ptr<link> peers = nullptr;
+        std::vector<aligned_buffer<float>> outboxes = {};
         map_batch batch = {};
         brake halt = {};
     };

@@ -36,6 +36,17 @@ struct brake {
     }
 };
 
+/// A statement that does nothing while the brake is on, for a kernel that has no brake of its own.
+template <class Statement>
+struct braked {
+    pack<brake, Statement> parts;
+
+    template <class Lanes>
+    __device__ __forceinline__ void operator()(cursor<Lanes>& here) const {
+        if (!at<0>(parts).on()) at<1>(parts)(here);
+    }
+};
+
 /// Lays blocks over a matrix. A block is 2^`width_bits` threads wide, so that a warp reads
 /// neighbouring elements of a wide matrix, and several rows of a narrow one.
 struct element_grid {

@@ -87,22 +87,4 @@ __global__ void verdict_kernel(const __grid_constant__ Task task) {
     step = {};
 }
 
-/// A statement that flags the step if a row's label is not below `classes`.
-template <class Label>
-struct label_check {
-    static constexpr unsigned features = feature::none;
-    const Label* labels;
-    std::size_t classes;
-    tally_record* step;
-
-    /// A negative label becomes a very large one.
-    [[nodiscard]] NNET_KERNEL_INLINE bool operator()(Label label) const {
-        return static_cast<std::uint64_t>(static_cast<std::int64_t>(label)) >= classes;
-    }
-
-    NNET_KERNEL_INLINE void operator()(const cursor<scalar_lanes<float>>& here) const {
-        if ((*this)(labels[here.row])) step->bad_label = 1;
-    }
-};
-
 } // namespace nnet::detail::gpu

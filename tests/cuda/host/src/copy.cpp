@@ -56,6 +56,8 @@ void queue_copy(const transfer& rows, cudaMemcpyKind kind, cudaStream_t handle) 
     require(kind == actual || kind == cudaMemcpyDefault, cudaErrorInvalidMemcpyDirection,
             "the kind does not match the pointers");
 
+    if (actual == cudaMemcpyDeviceToDevice && to.device != from.device)
+        ++the<counters>().copies_between_devices;
     work job{work_kind::copy, owner(to) | owner(from), rows, actual};
     if (actual != cudaMemcpyHostToHost && to.type != cudaMemoryTypeUnregistered &&
         from.type != cudaMemoryTypeUnregistered) {

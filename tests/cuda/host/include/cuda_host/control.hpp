@@ -34,6 +34,7 @@ struct counters {
     std::size_t kernel_launches = 0; ///< run or captured; a graph's replays do not count
     std::size_t matmuls = 0;         ///< likewise
     std::size_t heuristic_queries = 0;
+    std::size_t copies_between_devices = 0;
 
     std::size_t graph_captures = 0;
     std::size_t graph_instantiations = 0;

@@ -1,0 +1,59 @@
+// Checks labels and tokens that lie on the device.
+#pragma once
+
+#include <thrust/find.h>
+#include <thrust/iterator/counting_iterator.h>
+#include <thrust/system/cuda/execution_policy.h>
+
+#include <cstddef>
+#include <optional>
+#include <utility>
+
+#include "nnet/backend/cuda/memory.hpp"
+#include "nnet/backend/cuda/totals.hpp"
+#include "nnet/backend/ids.hpp"
+#include "nnet/expr/scalar_lanes.hpp"
+
+namespace nnet::detail::gpu {
+
+/// A statement that flags the step if an id is out of range.
+template <class Id>
+struct id_check {
+    static constexpr unsigned features = feature::none;
+
+    matrix_view<const Id> ids;
+    std::size_t limit;
+    tally_record* step;
+
+    NNET_KERNEL_INLINE void operator()(const cursor<scalar_lanes<float>>& here) const {
+        if (!in_range(ids(here.row, here.lanes.column), limit)) step->bad_label = 1;
+    }
+};
+
+template <class Id>
+struct is_bad_id {
+    matrix_view<const Id> ids;
+    std::size_t limit;
+
+    NNET_KERNEL_INLINE bool operator()(std::size_t place) const {
+        return !in_range(ids(place / ids.columns(), place % ids.columns()), limit);
+    }
+};
+
+/// The first id that is out of range, and its place, counted row after row. It waits.
+template <class Id>
+std::optional<std::pair<std::size_t, Id>>
+find_bad_id(const cuda_options& where, matrix_view<const Id> ids, std::size_t limit) {
+    const thrust::counting_iterator<std::size_t> first{0};
+    const std::size_t place = with_thrust(where.device, [&] {
+        return *thrust::find_if(thrust::cuda::par.on(where.stream), first,
+                                first + static_cast<std::ptrdiff_t>(ids.size()),
+                                is_bad_id<Id>{ids, limit});
+    });
+    if (place == ids.size()) return std::nullopt;
+    Id id{};
+    copy<Id>(where, {&id, 1, 1}, {&ids(place / ids.columns(), place % ids.columns()), 1, 1});
+    return std::pair{place, id};
+}
+
+} // namespace nnet::detail::gpu
