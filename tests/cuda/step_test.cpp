@@ -96,12 +96,12 @@ TEST_CASE("a label on the device that is out of range is refused, and trains not
     labelled_rows batch{random, 8};
     learner<nnet::cuda> gpu;
     const test::table before = gpu.parameters();
-    for (const int label : {5, -1}) {
+    for (const int label : {5, -2}) {
         batch.labels[6] = label;
         const nnet::device_matrix labels{backend, batch.labels};
         CHECK_REFUSED("row 6 has the label", gpu.trainer.epoch(batch.inputs, labels.flat()));
         gpu.trainer.step(batch.inputs, labels.flat());
-        CHECK_REFUSED("step 1: a label is outside 0 to 4", gpu.trainer.statistics());
+        CHECK_REFUSED("step 1: a label is out of range", gpu.trainer.statistics());
     }
     CHECK(gpu.parameters() == before);
 }

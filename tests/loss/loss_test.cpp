@@ -353,7 +353,7 @@ TEST_CASE("bad targets, weights and settings are refused") {
     const table y(2, 3);
     CHECK_REFUSED("row 1 has the label 3, but the output has 3 columns",
                   score(on_logits, y, labelled({0, 3})));
-    CHECK_REFUSED("row 0 has the label -1", score(on_logits, y, labelled({-1, 0})));
+    CHECK_REFUSED("row 0 has the label -2", score(on_logits, y, labelled({-2, 0})));
     CHECK_REFUSED("row 1 has the id 3",
                   score(on_logits, y, {kind::sparse, {}, {}, {{}, {{3, 1}}}}));
     CHECK_REFUSED("targets: expected 2 rows", score(on_logits, y, labelled({0})));

@@ -9,6 +9,7 @@ MOST_LINES = 25
 MOST_CHARACTERS = 5000
 
 MODEL = "model<sequential<{}>> net{{seed{{1}}}};"
+TWO_HEADS = "input<4>, split<affine<2>, affine<3>>"
 TRAINING = """
     trainer teacher{net, cross_entropy{}, sgd{}};
     teacher.epoch(matrix<float>(1, 4), std::vector<int>{0});"""
@@ -30,6 +31,20 @@ MISTAKES = {
     "cross-entropy on logits": (
         MODEL.format("input<4>, affine<3>") + TRAINING,
         r"this network gives logits: end it with nnet::softmax",
+    ),
+    "a layer after a split": (
+        MODEL.format(TWO_HEADS + ", relu"),
+        r"the heads of a split have no joint buffer",
+    ),
+    "one matrix from a split": (
+        MODEL.format(TWO_HEADS)
+        + "workspace work{net, max_rows{1}}; matrix_view<const float> y = net.forward({}, work);"
+        + "return int(y.rows());",
+        r"the heads of a split have no joint buffer",
+    ),
+    "one loss for two heads": (
+        MODEL.format(TWO_HEADS) + "trainer teacher{net, squared_error{}, sgd{}};",
+        r"give one loss for each head",
     ),
 }
 

@@ -1,11 +1,14 @@
 // Tests what the CPU backend promises of whole models: the same bits on any number of threads,
 // sharing between threads, and no allocation.
+#include <array>
 #include <filesystem>
 #include <iterator>
 #include <latch>
 #include <thread>
 #include <vector>
 
+#include "nnet/layer/class_softmax.hpp"
+#include "nnet/layer/embedding.hpp"
 #include "nnet/loss/cross_entropy.hpp"
 #include "nnet/network/model.hpp"
 #include "nnet/network/updater.hpp"
@@ -136,6 +139,31 @@ TEST_CASE("forward, backward and a step allocate nothing on a pool either") {
     std::latch started{3};
     pool.run(3, [&](std::size_t /*index*/, std::size_t /*worker*/) { started.arrive_and_wait(); });
     for (const workload& load : workloads()) check_no_allocation(load, nnet::cpu{pool});
+}
+
+TEST_CASE("heads, tables and classes allocate nothing, and give the same bits on any threads") {
+    using network =
+        nnet::sequential<nnet::input<3>, nnet::embedding<500, 130>, nnet::affine<40>,
+                         nnet::split<nnet::class_softmax<30, 70>, nnet::class_softmax<3, 4>>>;
+    generator random{4};
+    const std::vector<int> ids = random.labels(900, 500);
+    const nnet::matrix_view tokens{ids.data(), 300, 3};
+    const std::array labels{random.labels(300, 100), random.labels(300, 7)};
+    const auto result_on = [&](std::size_t threads) {
+        nnet::model<network> model{nnet::seed{1}};
+        nnet::workspace work{model, nnet::max_rows{300}};
+        nnet::trainer trainer{model,
+                              std::array<nnet::cross_entropy<>, 2>{},
+                              nnet::adam{},
+                              {.batch = 300, .threads = threads}};
+        const auto count = allocations_in([&] {
+            trainer.step(tokens, labels);
+            model.forward(tokens, work);
+        });
+        if (threads == 1) CHECK(count == 0);
+        return model.parameters().flat();
+    };
+    CHECK((result_on(7) == result_on(1)));
 }
 
 TEST_CASE("a copy of a workspace allocates nothing in its first call") {

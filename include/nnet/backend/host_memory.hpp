@@ -71,18 +71,19 @@ struct host_memory {
         for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += static_cast<double>(values[i]);
     }
 
-    void reserve_ids(std::size_t count) { keys_.reserve(count); }
+    void reserve_ids(std::size_t count) { keys_.resize(std::max(keys_.size(), count)); }
 
 protected:
     /// For `scatter`. The result lasts until the next call.
     place_keys sort_places(matrix_view<const T> ids, std::size_t table_rows) {
-        keys_.clear();
+        reserve_ids(ids.size());
+        std::size_t count = 0;
         for (std::size_t row = 0, place = 0; row < ids.rows(); ++row)
             for (std::size_t position = 0; position < ids.columns(); ++position, ++place)
                 if (const std::uint64_t id = row_of(ids(row, position), table_rows); id != no_row)
-                    keys_.push_back(place_keys::key(id, place));
-        std::ranges::sort(keys_);
-        return {keys_.data(), keys_.size(), ids.columns()};
+                    keys_[count++] = place_keys::key(id, place);
+        std::ranges::sort(std::span{keys_}.first(count));
+        return {keys_.data(), count, ids.columns()};
     }
 
 private:
