@@ -23,6 +23,7 @@
 #include "nnet/loss/cross_entropy.hpp"
 #include "nnet/loss/huber.hpp"
 #include "nnet/loss/scoring.hpp"
+#include "nnet/loss/short_list.hpp"
 #include "nnet/loss/squared_error.hpp"
 #include "nnet/network/edits.hpp"
 #include "nnet/network/gradient_check.hpp"
