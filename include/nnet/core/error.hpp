@@ -1,7 +1,9 @@
 // The exceptions that nnet throws.
 #pragma once
 
+#include <initializer_list>
 #include <locale>
+#include <ostream>
 #include <sstream>
 #include <stdexcept>
 #include <string>
@@ -35,18 +37,58 @@ public:
 
 namespace detail {
 
+/// Anything that a stream prints. With its type hidden, a new message costs next to no compile
+/// time.
+class text_part {
+public:
+    template <class T>
+    text_part(const T& value) : value_{&value}, print_{&print<T>} {}
+
+    text_part(const char* words)
+        : value_{words},
+          print_{[](std::ostream& out, const void* all) { out << static_cast<const char*>(all); }} {
+    }
+
+    /// A manipulator, such as `std::hex`.
+    text_part(std::ios_base& (&setting)(std::ios_base&))
+        : value_{reinterpret_cast<const void*>(&setting)},
+          print_{[](std::ostream& out, const void* function) {
+              out << reinterpret_cast<std::ios_base& (*)(std::ios_base&)>(
+                  const_cast<void*>(function));
+          }} {}
+
+    [[gnu::noinline]] static std::string join(std::initializer_list<text_part> parts) {
+        std::ostringstream out;
+        out.imbue(std::locale::classic());
+        for (const text_part& part : parts) part.print_(out, part.value_);
+        return out.str();
+    }
+
+private:
+    template <class T>
+    static void print(std::ostream& out, const void* value) {
+        out << *static_cast<const T*>(value);
+    }
+
+    const void* value_;
+    void (*print_)(std::ostream&, const void*);
+};
+
+template <class Error>
+[[noreturn, gnu::cold, gnu::noinline]] void throw_joined(std::initializer_list<text_part> parts) {
+    throw Error{text_part::join(parts)};
+}
+
 /// Joins its arguments as a stream prints them, whatever the global locale.
+
 template <class... Parts>
 std::string text(const Parts&... parts) {
-    std::ostringstream out;
-    out.imbue(std::locale::classic());
-    (out << ... << parts);
-    return out.str();
+    return text_part::join({parts...});
 }
 
 template <class Error = argument_error, class... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
-    throw Error{text(parts...)};
+[[noreturn, gnu::cold]] void fail(const Parts&... parts) {
+    throw_joined<Error>({parts...});
 }
 
 } // namespace detail

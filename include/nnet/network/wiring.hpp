@@ -272,7 +272,7 @@ private:
 
     constexpr void finish() {
         std::vector<wired_layer>& layers = result_.layers;
-        std::vector<std::size_t> readers(layers.size() + 1);
+        std::vector<std::size_t> readers(layers.size() + 1, 0);
         for (std::size_t i = layers.size(); i-- > 0;) {
             for (const std::size_t value : result_.sources[i])
                 if (++readers[value] == 1 && value > 0)
