@@ -28,13 +28,13 @@ folder_of() {
     if [[ $1 == native ]]; then echo build; else echo "build/$1"; fi
 }
 
-# configure NAME: sets the folder up, or brings its options up to date. Quiet unless it fails.
+# configure NAME [FOLDER]: sets the folder up, or updates its options. Quiet unless it fails.
 configure() {
     local folder output compiler=() options=()
     # Without optimisation they build in a third of the time, and no access is optimised away.
     local sanitized=(-Dprograms=false -Doptimization=0 -Db_lundef=false
         '-Dcpp_args=-gline-tables-only -fno-sanitize-recover=all')
-    folder=$(folder_of "$1")
+    folder=${2:-$(folder_of "$1")}
     case $1 in
         native | clang) options=(-Dinstruction_set=native) ;;
         asan) options=("${sanitized[@]}" '-Db_sanitize=address,undefined') ;;

@@ -11,15 +11,19 @@ lint_format() {
     sources '*.hpp' '*.cpp' '*.cu' '*.cuh' | xargs -0r clang-format-19 --dry-run --Werror
 }
 
-# Covers every .cpp file that Meson builds, and our headers through them.
+# Covers every .cpp file that Meson builds, and our headers through them. It configures folders of
+# its own, so that it can run beside a build.
 lint_tidy() {
-    configure clang && run-clang-tidy-19 -p "$(folder_of clang)" -j "$jobs" -quiet '\.cpp$' || return
-    if ! runs_here cuda-host; then
+    local name names=(clang)
+    if runs_here cuda-host; then
+        names+=(cuda-host)
+    else
         echo "lint: skipped clang-tidy on the CUDA backend, because there is no CUDA toolkit"
-        return
     fi
-    configure cuda-host &&
-        run-clang-tidy-19 -p "$(folder_of cuda-host)" -j "$jobs" -quiet '(tests/cuda|bench)/.*\.cpp$'
+    for name in "${names[@]}"; do
+        configure "$name" "build/lint/$name" || return
+    done
+    python3 scripts/tidy.py --jobs "$jobs" "${names[@]/#/build/lint/}"
 }
 
 # The files of scripts/ share variables, so they are checked as part of ./dev.

@@ -14,6 +14,7 @@ need_packages() {
     ((${#missing[@]})) || return 0
     echo "dev: installing ${missing[*]}"
     ((EUID == 0)) || apt=(sudo "${apt[@]}")
-    "${apt[@]}" update
-    "${apt[@]}" install --no-install-recommends "${missing[@]}"
+    # Commands that run side by side take turns.
+    flock scripts/packages.sh "${apt[@]}" update
+    flock scripts/packages.sh "${apt[@]}" install --no-install-recommends "${missing[@]}"
 }

@@ -8,8 +8,22 @@ test_configuration() {
     configure "$1" && compile "$1" && meson test "${options[@]}"
 }
 
+# test_file NAME FILE: builds one test file as a program of its own, and runs it.
+test_file() {
+    local program=tests
+    [[ $1 == cuda* ]] && program=tests/cuda
+    [[ $2 == *cuda/host/* ]] && program=tests/cuda/host
+    program+=/$(basename "$2" .cpp)
+    [[ $1 != neon ]] || usage_error "one file cannot be run alone in neon"
+    configure "$1" && compile "$1" "$program" && "$(folder_of "$1")/$program"
+}
+
 run_test() {
-    local name log outcome names=("${@:-native}") packages=() results=()
+    local name log outcome names=() file="" packages=() results=()
+    for name; do
+        if [[ $name == *_test.cpp ]]; then file=$name; else names+=("$name"); fi
+    done
+    ((${#names[@]})) || names=(native)
     [[ $* == --full ]] && names=("${configurations[@]}")
     for name in "${names[@]}"; do
         [[ " ${configurations[*]} " == *" $name "* ]] || usage_error "unknown configuration '$name'"
@@ -17,6 +31,10 @@ run_test() {
     done
     need_packages "${build_packages[@]}" "${packages[@]}"
 
+    if [[ $file ]]; then
+        for name in "${names[@]}"; do test_file "$name" "$file" || return; done
+        return
+    fi
     for name in "${names[@]}"; do
         echo "== $name"
         log=$(folder_of "$name")/meson-logs/testlog.json

@@ -1,10 +1,10 @@
-# Builds one doctest program for each folder of tests.
+# Builds one doctest program for each test file.
 #
 # A test that is a script goes in `suite: 'toolchain'`, which ./dev runs in the native configuration
 # only. It exits with 77 to say that it was skipped.
 
-# Each entry is '<folder>/<name>_test.cpp'. The generic ones take their backend from
-# support/backend.hpp, so that they can be built for CUDA too.
+# Each entry is '<folder>/<name>_test.cpp', with a name of its own. The generic ones take their
+# backend from support/backend.hpp, so that they can be built for CUDA too.
 generic_tests = [
   'backend/primitives_test.cpp',
   'expr/expression_test.cpp',
@@ -25,10 +25,12 @@ test_sources = generic_tests + [
   'train/cpu_guarantees_test.cpp',
 ]
 
+fs = import('fs')
+
 # Debian's doctest has no pkg-config file.
 meson.get_compiler('cpp').has_header('doctest/doctest.h', required: true)
 doctest_main_dep = declare_dependency(
-  link_with: static_library('doctest_main', 'main.cpp'),
+  link_with: static_library('doctest_main', 'main.cpp', build_by_default: false),
   include_directories: '.',
 )
 
@@ -37,13 +39,14 @@ if get_option('cuda') != 'off'
   subdir_done()
 endif
 
-sources_by_folder = {'train': ['support/allocations.cpp']}
+support_by_folder = {'train': ['support/allocations.cpp']}
 foreach source : test_sources
-  folder = source.split('/')[0]
-  sources_by_folder += {folder: sources_by_folder.get(folder, []) + [source]}
-endforeach
-
-foreach folder, sources : sources_by_folder
-  program = executable(folder + '_tests', sources, dependencies: [doctest_main_dep, nnet_io_dep])
-  test(folder, program, suite: 'doctest', timeout: 300)
+  name = fs.stem(source)
+  program = executable(
+    name,
+    source,
+    support_by_folder.get(fs.parent(source), []),
+    dependencies: [doctest_main_dep, nnet_io_dep],
+  )
+  test(name, program, suite: 'doctest', timeout: 300)
 endforeach

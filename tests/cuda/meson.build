@@ -1,12 +1,27 @@
 # Builds the backend-generic tests and CUDA's own, either with nvcc or for the host harness.
 
-cuda_test_sources = generic_test_sources + files(
+cuda_test_sources = files(
   'files_test.cpp',
   'kernels_test.cpp',
   'narrow_test.cpp',
   'step_test.cpp',
 )
+harness_only_sources = files(
+  'calls_test.cpp',
+)
 gpu_step_source = files('../../bench/gpu_step.cpp')
+
+if get_option('cuda') == 'host'
+  cuda_test_sources += harness_only_sources
+endif
+
+# Thrust and the backend cost more to compile than most test files, so the files are joined. Two
+# units keep two cores busy.
+unity = [find_program('python3'), files('../../scripts/unity.py'), '@OUTPUT@', '@INPUT@']
+units = {}
+foreach name, sources : {'generic': generic_test_sources, 'own': cuda_test_sources}
+  units += {name: custom_target(input: sources, output: name + '_tests.cpp', command: unity)}
+endforeach
 
 if get_option('cuda') == 'host'
   subdir('host')
@@ -14,12 +29,15 @@ if get_option('cuda') == 'host'
     compile_args: ['-DNNET_TEST_CUDA', '-DNNET_TEST_CUDA_HOST'],
     dependencies: [cuda_host_dep, nnet_io_dep],
   )
-  harness_tests = executable(
-    'harness_tests',
-    cuda_test_sources + ['calls_test.cpp'],
-    dependencies: [on_harness, doctest_main_dep],
-  )
-  test('cuda_on_host', harness_tests, suite: 'doctest', timeout: 900)
+  foreach name, unit : units
+    program = executable(name + '_tests', unit, dependencies: [on_harness, doctest_main_dep])
+    test(name + '_on_host', program, suite: 'doctest', timeout: 900)
+  endforeach
+
+  # For `./dev test cuda-host FILE`, and for clang-tidy.
+  foreach source : generic_test_sources + cuda_test_sources
+    executable(fs.stem(source), source, dependencies: [on_harness, doctest_main_dep], build_by_default: false)
+  endforeach
 
   subdir('planted/nnet/backend/cuda')
   planted = executable(
@@ -49,22 +67,38 @@ nvcc_compile = [
   '-Xptxas=--warn-on-spills,--warning-as-error',
   '-I' + meson.project_source_root() / 'include',
   '-I' + meson.project_source_root() / 'tests',
+  '-I' + meson.current_source_dir(),
   '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@',
 ]
 
-nvcc_programs = {}
-foreach name, program : {
-  'gpu_tests': {'sources': cuda_test_sources + files('gpu_main.cpp'), 'flags': ['-DNNET_TEST_CUDA']},
-  'gpu_step': {'sources': gpu_step_source, 'flags': ['-O2', '-DNNET_KEEP_NVCC_WARNINGS']},
+# narrow_test.cpp's oracle has a tile of rows for every multiprocessor to compute, hence -O2.
+generic_flags = ['-DNNET_TEST_CUDA']
+own_flags = ['-DNNET_TEST_CUDA', '-O2']
+gpu_main = custom_target(
+  input: 'gpu_main.cpp',
+  output: 'gpu_main.o',
+  depfile: 'gpu_main.d',
+  command: [nvcc, nvcc_compile],
+)
+
+# Each program's sources, with their flags. Those of one test file are for `./dev test cuda FILE`.
+programs = {
+  'gpu_tests': [[units['generic'], generic_flags], [units['own'], own_flags]],
+  'gpu_step': [[gpu_step_source, ['-O2', '-DNNET_KEEP_NVCC_WARNINGS']]],
 }
-  objects = []
-  foreach source : program['sources']
+foreach source : generic_test_sources + cuda_test_sources
+  programs += {fs.stem(source): [[source, source in cuda_test_sources ? own_flags : generic_flags]]}
+endforeach
+
+nvcc_programs = {}
+foreach name, parts : programs
+  objects = name == 'gpu_step' ? [] : [gpu_main]
+  foreach part : parts
     objects += custom_target(
-      input: source,
+      input: part[0],
       output: '@BASENAME@.o',
       depfile: '@BASENAME@.d',
-      # This test's oracle has a tile of rows for every multiprocessor to compute.
-      command: [nvcc, nvcc_compile, program['flags'], import('fs').stem(source) == 'narrow_test' ? ['-O2'] : []],
+      command: [nvcc, nvcc_compile, part[1]],
     )
   endforeach
   nvcc_programs += {
@@ -72,7 +106,7 @@ foreach name, program : {
       input: objects,
       output: name,
       command: [nvcc, '-arch=sm_80', '@INPUT@', '-lcublasLt', '-lcublas', '-o', '@OUTPUT@'],
-      build_by_default: true,
+      build_by_default: not name.endswith('_test'),
     ),
   }
 endforeach
