@@ -50,6 +50,7 @@ cuda_host_dep = declare_dependency(
     custom_target(input: cuda_host_sources, output: 'cuda_host.cpp', command: unity),
     include_directories: [cuda_host_includes, 'src'],
     dependencies: cuda_host_libraries,
+    override_options: ['optimization=1'], # every thread of every kernel goes through it
   ),
 )
 

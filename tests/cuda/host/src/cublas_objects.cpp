@@ -9,7 +9,7 @@ using namespace cuda_host::detail;
 
 namespace {
 
-thread_local cublasStatus_t last_status = CUBLAS_STATUS_SUCCESS;
+thread_local cublasStatus_t blas_returned = CUBLAS_STATUS_SUCCESS;
 
 cublasStatus_t translate(cudaError_t error) {
     switch (error) {
@@ -62,17 +62,17 @@ cublasStatus_t cuda_host::detail::cublas_call(std::string_view function,
         return CUBLAS_STATUS_SUCCESS;
     } catch (const violation<cublasStatus_t>& broken) {
         set_diagnostic(function, broken.reason);
-        last_status = broken.status;
+        blas_returned = broken.status;
     } catch (const violation<cudaError_t>& broken) {
         set_diagnostic(function, broken.reason);
-        last_status = translate(broken.status);
+        blas_returned = translate(broken.status);
     }
-    return last_status;
+    return blas_returned;
 }
 
 const char* cublasGetStatusString(cublasStatus_t status) {
     const char* const meaning = describe(status);
-    return status != CUBLAS_STATUS_SUCCESS && status == last_status ? with_diagnostic(meaning)
+    return status != CUBLAS_STATUS_SUCCESS && status == blas_returned ? with_diagnostic(meaning)
                                                                       : meaning;
 }
 
