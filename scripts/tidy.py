@@ -67,7 +67,7 @@ def unused_usings(source: Path) -> list[str]:
     """Those that clang-tidy would take for used, if a later file had the same name."""
     text = source.read_text()
     names = [name for names in USING.findall(text) for name in re.findall(r"::(\w+)(?:,|$)", names)]
-    code = re.sub(r"//.*", "", text)
+    code = re.sub(r"//.*|#include.*", "", text)
     return [name for name in names if not re.search(rf"(?<!::)\b{name}\b", code)]
 
 
