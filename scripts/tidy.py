@@ -20,7 +20,7 @@ from unity import join
 ROOT = Path(__file__).resolve().parents[1]
 OWN_TO_A_FILE = re.compile(r" (-I\S+\.p|-MD|-MQ \S+|-MF \S+|-o \S+|-c \S+)(?= |$)")
 HAS_MAIN = re.compile(r"\bint main\(|DOCTEST_CONFIG_IMPLEMENT")
-USING = re.compile(r"^using ((?:[\w:]+(?:, )?)+);", re.MULTILINE)
+USING = re.compile(r"^using (?!namespace )([\w:, ]+);", re.MULTILINE)
 
 
 @dataclass(frozen=True)
