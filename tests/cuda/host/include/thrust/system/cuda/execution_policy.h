@@ -7,10 +7,13 @@
 #include <cuda_runtime_api.h>
 
 #include <thrust/copy.h>
+#include <thrust/device_ptr.h>
 #include <thrust/for_each.h>
 #include <thrust/system/cpp/execution_policy.h>
 
 #include <thrust/system_error.h>
+
+#include <memory>
 
 namespace cuda_host::detail {
 
@@ -49,6 +52,14 @@ namespace system::cpp::detail {
 template <class Iterator, class Size, class Function>
 Iterator for_each_n(tag& /*system*/, Iterator first, Size count, const Function& function) {
     return thrust::for_each_n(cuda_host::detail::stream_policy{nullptr}, first, count, function);
+}
+
+/// Unoptimised, Thrust's own makes some twenty calls per element, and a workspace has a million.
+template <class T, class Size>
+device_ptr<T> uninitialized_fill_n(tag& /*system*/, device_ptr<T> first, Size count,
+                                   const T& value) {
+    const cuda_host::detail::stream_policy legacy{nullptr};
+    return device_ptr<T>{std::uninitialized_fill_n(first.get(), count, value)};
 }
 
 template <class Input, class Output>
