@@ -11,12 +11,13 @@ from problem import Train, draw
 from workloads import LEARN_RATE, Perceptron
 
 Layers = list[tuple[jax.Array, jax.Array]]
+Parameters = tuple[Layers, jax.Array | None]  # and the table
 
 
 def prepare(workload: Perceptron) -> Train:
     problem = draw(workload)
-    layers, inputs, targets = jax.tree.map(
-        jnp.array, (problem.layers, problem.inputs, problem.targets)
+    parameters, inputs, targets = jax.tree.map(
+        jnp.array, ((problem.layers, problem.table), problem.inputs, problem.targets)
     )
     activation = getattr(jax.nn, workload.activation)
 
@@ -28,17 +29,24 @@ def prepare(workload: Perceptron) -> Train:
         chosen = jnp.take_along_axis(x, targets[:, None], axis=1)[:, 0]
         return jnp.mean(jax.nn.logsumexp(x, axis=1) - chosen)
 
-    def step(layers: Layers, x: jax.Array, targets: jax.Array) -> tuple[Layers, jax.Array]:
-        loss, gradients = jax.value_and_grad(loss_of)(layers, x, targets)
-        return jax.tree.map(lambda p, g: p - LEARN_RATE * g, layers, gradients), loss
+    def step(before: Parameters, x: jax.Array, targets: jax.Array) -> tuple[Parameters, jax.Array]:
+        layers, table = before
+        if table is None:
+            loss, gradients = jax.value_and_grad(loss_of)(layers, x, targets)
+        else:
+            # The gradient is taken by the rows that were looked up, so only they are updated.
+            rows = table[x].reshape(len(x), -1)
+            loss, (gradients, by_rows) = jax.value_and_grad(loss_of, (0, 1))(layers, rows, targets)
+            table = table.at[x].add(-LEARN_RATE * by_rows.reshape(*x.shape, -1))
+        return (jax.tree.map(lambda p, g: p - LEARN_RATE * g, layers, gradients), table), loss
 
     compiled = jax.jit(step, donate_argnums=0)
 
     def train(steps: int) -> float:
-        nonlocal layers
+        nonlocal parameters
         for _ in range(steps):
-            layers, loss = compiled(layers, inputs, targets)
-        jax.block_until_ready(layers)
+            parameters, loss = compiled(parameters, inputs, targets)
+        jax.block_until_ready(parameters)
         return float(loss)
 
     return train

@@ -50,13 +50,14 @@ def prepare(workload: Perceptron) -> Train:
         for layer in problem.layers
         for array in layer
     ]
+    table = None if problem.table is None else torch.tensor(problem.table, device=device)
     inputs = torch.tensor(problem.inputs, device=device)
     targets = torch.tensor(problem.targets, device=device)
     activation, criterion = getattr(torch, workload.activation), LOSSES[workload.loss]
 
     def plain_loss(parameters: list[torch.Tensor]) -> torch.Tensor:
-        x = inputs
-        for index in range(0, len(parameters), 2):
+        x = inputs if table is None else parameters[-1].flatten(1)
+        for index in range(0, len(parameters) - 1, 2):
             x = functional.linear(activation(x) if index else x, *parameters[index : index + 2])
         return criterion(x, targets)
 
@@ -67,14 +68,19 @@ def prepare(workload: Perceptron) -> Train:
     loss_of = bf16_loss if workload.precision == "bf16" else plain_loss
 
     def step() -> torch.Tensor:
+        # The rows that are looked up stand in for the table, so only they are updated.
+        rows = [] if table is None else [functional.embedding(inputs, table)]
         if compiling:
-            gradients, loss = torch.func.grad_and_value(loss_of)(parameters)
+            gradients, loss = torch.func.grad_and_value(loss_of)(parameters + rows)
         else:
-            loss = loss_of(parameters)
-            gradients = torch.autograd.grad(loss, parameters)
+            variables = parameters + [tensor.requires_grad_() for tensor in rows]
+            loss = loss_of(variables)
+            gradients = torch.autograd.grad(loss, variables)
         # torch.optim.SGD's update, without its bookkeeping.
         with torch.no_grad():
-            torch._foreach_add_(parameters, gradients, alpha=-LEARN_RATE)
+            torch._foreach_add_(parameters, gradients[: len(parameters)], alpha=-LEARN_RATE)
+            if table is not None:
+                table.index_add_(0, inputs.flatten(), -LEARN_RATE * gradients[-1].flatten(0, 1))
         return loss
 
     torch.compiler.reset()

@@ -15,7 +15,8 @@ Train = Callable[[int], float]
 @dataclass(frozen=True)
 class Problem:
     layers: list[tuple[np.ndarray, np.ndarray]]  # inputs x outputs weights, and biases
-    inputs: np.ndarray
+    table: np.ndarray | None
+    inputs: np.ndarray  # tokens, if there is a table
     targets: np.ndarray  # dense rows for squared error, labels for cross-entropy
 
 
@@ -25,10 +26,13 @@ def draw(workload: Perceptron) -> Problem:
     def uniform(bound: float, *shape: int) -> np.ndarray:
         return random.uniform(-bound, bound, shape).astype(np.float32)
 
-    widths, batch = workload.widths, workload.batch
+    widths, batch, table = workload.widths, workload.batch, workload.table
     return Problem(
         layers=[(uniform(n**-0.5, n, m), uniform(n**-0.5, m)) for n, m in pairwise(widths)],
-        inputs=uniform(1, batch, widths[0]),
+        table=uniform(0.1, *table) if table else None,
+        inputs=random.integers(table[0], size=(batch, widths[0] // table[1]))
+        if table
+        else uniform(1, batch, widths[0]),
         targets=uniform(1, batch, widths[-1])
         if workload.loss == "squared error"
         else random.integers(widths[-1], size=batch),

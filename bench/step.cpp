@@ -23,7 +23,7 @@ int main(int argc, char** argv) try {
             nnet::model<Network> model{nnet::seed{1}, backend};
             nnet::trainer trainer{model, loss, nnet::sgd{.learn_rate = 0.01F}, {.batch = batch}};
             std::cout << arguments[0] << " on " << backend.description() << '\n';
-            return bench::time_steps(trainer, bench::random_rows(batch, model.input_width(), 1),
+            return bench::time_steps(trainer, bench::random_input(model, batch),
                                      bench::random_targets(loss, batch, model.output_width()), 1,
                                      std::chrono::seconds{1});
         });

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <iostream>
 #include <nnet/nnet.hpp>
 #include <random>
@@ -27,6 +28,15 @@ using speech =
     nnet::sequential<nnet::input<440>, nnet::repeat<4, nnet::affine<Hidden>, nnet::sigmoid>,
                      nnet::affine<2000>, nnet::softmax>;
 
+template <std::size_t Words, std::size_t Width, std::size_t Hidden, std::size_t Tokens = Words>
+using lm = nnet::sequential<nnet::input<3>, nnet::embedding<Tokens, Width>, nnet::affine<Hidden>,
+                            nnet::tanh, nnet::affine<Words>, nnet::softmax>;
+
+template <class Network>
+inline constexpr std::size_t tokens_of = 0;
+template <std::size_t Words, std::size_t Width, std::size_t Hidden, std::size_t Tokens>
+inline constexpr std::size_t tokens_of<lm<Words, Width, Hidden, Tokens>> = Tokens;
+
 /// Calls `visit.template operator()<Network>(loss, batch)` for the workload of that name.
 auto with_workload(std::string_view name, const auto& visit) {
     const nnet::squared_error squares;
@@ -34,11 +44,13 @@ auto with_workload(std::string_view name, const auto& visit) {
     if (name == "tiny") return visit.template operator()<tiny<64>>(squares, 256);
     if (name == "image") return visit.template operator()<image<256, 128>>(classes, 128);
     if (name == "speech") return visit.template operator()<speech<1024>>(classes, 256);
+    if (name == "lm") return visit.template operator()<lm<8192, 128, 256>>(classes, 128);
     if (name == "tiny-awkward") return visit.template operator()<tiny<61>>(squares, 100);
     if (name == "image-awkward") return visit.template operator()<image<250, 61>>(classes, 100);
     if (name == "speech-awkward") return visit.template operator()<speech<1000>>(classes, 100);
+    if (name == "lm-awkward") return visit.template operator()<lm<8001, 61, 250>>(classes, 100);
     throw std::invalid_argument{"there is no workload \"" + std::string{name} +
-                                "\": expected tiny, image or speech, with or without -awkward"};
+                                "\": expected tiny, image, speech or lm, with or without -awkward"};
 }
 
 inline nnet::matrix<float> random_rows(std::size_t rows, std::size_t columns, unsigned seed) {
@@ -47,6 +59,24 @@ inline nnet::matrix<float> random_rows(std::size_t rows, std::size_t columns, un
     std::ranges::generate(values.flat(),
                           [&] { return std::uniform_real_distribution{-1.F, 1.F}(generator); });
     return values;
+}
+
+inline nnet::matrix<std::int32_t> random_ids(nnet::shape size, std::size_t limit, unsigned seed) {
+    nnet::matrix<std::int32_t> ids(size.rows, size.columns);
+    std::mt19937 generator{seed};
+    std::ranges::generate(ids.flat(),
+                          [&] { return static_cast<std::int32_t>(generator() % limit); });
+    return ids;
+}
+
+/// Tokens or real numbers, whichever the model reads.
+template <class Model>
+auto random_input(const Model& model, std::size_t rows) {
+    if constexpr (constexpr std::size_t tokens = tokens_of<typename Model::network_type>;
+                  tokens > 0)
+        return random_ids({rows, model.input_width()}, tokens, 1);
+    else
+        return random_rows(rows, model.input_width(), 1);
 }
 
 inline auto random_targets(nnet::squared_error /*loss*/, std::size_t rows, std::size_t width) {

@@ -12,25 +12,29 @@ class Perceptron:
     """Affine layers with an activation between them. Losses are PyTorch's, with their means."""
 
     widths: tuple[int, ...]
-    activation: Literal["relu", "sigmoid"]
+    activation: Literal["relu", "sigmoid", "tanh"]
     loss: Literal["squared error", "cross-entropy"]
     batch: int
     precision: str = "fp32"
+    # Tokens x width, if the first layer reads rows of a table side by side.
+    table: tuple[int, int] | None = None
 
     @property
     def flops(self) -> int:
-        """Three products per layer, less the first layer's input gradient, which nobody needs."""
+        """Three products per layer, less the first layer's input gradient if no table needs it."""
         weights = [inputs * outputs for inputs, outputs in pairwise(self.widths)]
-        return 2 * self.batch * (3 * sum(weights) - weights[0])
+        return 2 * self.batch * (3 * sum(weights) - (0 if self.table else weights[0]))
 
 
 WORKLOADS = {
     "tiny": Perceptron((32, 64, 64, 64, 16), "relu", "squared error", 256),
     "image": Perceptron((784, 256, 128, 10), "relu", "cross-entropy", 128),
     "speech": Perceptron((440, *[1024] * 4, 2000), "sigmoid", "cross-entropy", 256),
+    "lm": Perceptron((3 * 128, 256, 8192), "tanh", "cross-entropy", 128, table=(8192, 128)),
     "tiny-awkward": Perceptron((32, 61, 61, 61, 16), "relu", "squared error", 100),
     "image-awkward": Perceptron((784, 250, 61, 10), "relu", "cross-entropy", 100),
     "speech-awkward": Perceptron((440, *[1000] * 4, 2000), "sigmoid", "cross-entropy", 100),
+    "lm-awkward": Perceptron((3 * 61, 250, 8001), "tanh", "cross-entropy", 100, table=(8001, 61)),
 }
 
 # Each name is gpu_step's arguments: the workload, the batch and the precision.
