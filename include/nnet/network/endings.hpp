@@ -46,13 +46,15 @@ void with_last_layer(const Model& model, const auto& visit) {
         visit(at<network::inferred.outputs[Head] - 1>(inside(model).layers));
 }
 
+template <class Loss, class Layer>
+concept unsuited_loss = requires { requires !Loss::template suits<Layer>; };
+
 /// Calls `visit(loss)` with the loss to apply to a head's output. One that does not suit the head
 /// is a compile error, or for a `runtime` network an exception.
 template <std::size_t Head, class Model, class Loss>
 void with_following_loss(const Model& model, const Loss& loss, const auto& visit) {
     with_last_layer<Head>(model, [&]<class Layer>(const Layer& last) {
-        if constexpr (!model_traits<Model>::network::typed &&
-                      requires { requires !Loss::template suits<Layer>; })
+        if constexpr (!model_traits<Model>::network::typed && unsuited_loss<Loss, Layer>)
             fail(type_name<Loss>(), " does not suit ", name_of<Layer>(),
                  " as the last layer: one has logits where the other has probabilities");
         else
@@ -62,6 +64,9 @@ void with_following_loss(const Model& model, const Loss& loss, const auto& visit
 
 template <class Loss, class Layer>
 concept absorbing_loss = requires(const Loss loss, const Layer last) { loss.absorbing(last); };
+
+/// In a generic lambda, clang would look for the member even in a branch that is discarded.
+auto loss_absorbing(const auto& loss, const auto& last) { return loss.absorbing(last); }
 
 template <class Model, class Loss>
 struct head_endings {
@@ -102,7 +107,7 @@ struct head_endings {
                     absorbed =
                         can_be_absorbed(inside(model.parameters())
                                             .layout->wired[model.heads()[Head].end_layer - 1]);
-                    if (absorbed) visit(loss.absorbing(last));
+                    if (absorbed) visit(loss_absorbing(loss, last));
                 }
             });
         }
