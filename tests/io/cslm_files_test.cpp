@@ -121,7 +121,7 @@ std::string replaced(std::string bytes, const std::string& from, const std::stri
 
 /// A case's file with zeros for the junk in its flags, and share ids that count from 1.
 std::string tidied(const std::string& name, std::string_view file = "model.mach") {
-    const std::string bytes = bytes_of(name, file);
+    std::string bytes = bytes_of(name, file);
     if (name == "ngram_aux") return replaced(bytes, "ZZZ", std::string(3, '\0'));
     if (name != "split_shared") return bytes;
     return replaced(replaced(bytes, fields(3, 104), fields(1, 104)), fields(1, 3, 0, 4),
