@@ -10,9 +10,11 @@ generic_tests = [
   'expr/expression_test.cpp',
   'layer/layer_test.cpp',
   'loss/loss_test.cpp',
+  'network/branch_test.cpp',
   'network/fusion_test.cpp',
   'network/model_test.cpp',
   'optim/optimiser_test.cpp',
+  'train/heads_test.cpp',
   'train/trainer_test.cpp',
 ]
 generic_test_sources = files(generic_tests)
@@ -20,6 +22,7 @@ test_sources = generic_tests + [
   'backend/cpu_test.cpp',
   'core/containers_test.cpp',
   'core/thread_pool_test.cpp',
+  'io/branch_files_test.cpp',
   'io/container_test.cpp',
   'io/safetensors_test.cpp',
   'train/cpu_guarantees_test.cpp',

@@ -4,6 +4,7 @@ cuda_test_sources = files(
   'files_test.cpp',
   'kernels_test.cpp',
   'narrow_test.cpp',
+  'placement_test.cpp',
   'step_test.cpp',
 )
 harness_only_sources = files(

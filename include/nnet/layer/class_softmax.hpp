@@ -1,7 +1,6 @@
 // The class-factored softmax: P(word) = P(class of the word) P(word | class).
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -48,9 +47,9 @@ struct class_factored {
         matrix<float> places(sum_of(classes), place_columns);
         for (std::size_t group = 0, first = 0; group < classes.size(); first += classes[group++])
             for (std::size_t place = 0; place < classes[group]; ++place)
-                std::ranges::transform(std::array{group, first, classes[group], place},
-                                       places.row(first + place).begin(),
-                                       [](std::size_t n) { return static_cast<float>(n); });
+                for (std::size_t column = 0;
+                     const std::size_t n : {group, first, classes[group], place})
+                    places(first + place, column++) = static_cast<float>(n);
         return places;
     }
 

@@ -18,7 +18,7 @@ public:
           begun_(wanted_.size() * network.site_count()) {}
 
     void begin_forward(const flags& heads_on) {
-        std::ranges::copy(heads_on, forward_heads_.begin());
+        forward_heads_ = heads_on;
         resume();
         std::ranges::fill(scored_, 0);
     }
@@ -30,7 +30,7 @@ public:
     }
 
     /// Takes up all the heads that went forward. Backward may then drop some.
-    void resume() { std::ranges::copy(forward_heads_, heads_.begin()); }
+    void resume() { heads_ = forward_heads_; }
 
     void drop_head(std::size_t head) { heads_[head] = 0; }
 
@@ -41,10 +41,8 @@ public:
     void begin_backward(bool input_wanted, const auto& trains) {
         wanted_[0] = input_wanted ? 1 : 0;
         for (std::size_t index = 0; const layer_info& layer : network_->layers) {
-            const bool wanted = (!layer.parameters.empty() && trains(layer.owner)) ||
-                                std::ranges::any_of(layer.sources, [this](std::size_t value) {
-                                    return wants(value);
-                                });
+            bool wanted = !layer.parameters.empty() && trains(layer.owner);
+            for (const std::size_t value : layer.sources) wanted = wanted || wants(value);
             wanted_[++index] = wanted ? 1 : 0;
         }
         std::ranges::fill(begun_, 0);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -119,7 +120,7 @@ struct layout {
         for (std::size_t i = 0; i < layers.size(); ++i) {
             if (wired[i].traits.kind == layer_kind::lookup) tokens += layers[i].widths.input;
             if (wired[i].traits.scores_labels)
-                words = std::max(words, std::ranges::max(layers[i].sizes));
+                for (const std::size_t size : layers[i].sizes) words = std::max(words, size);
         }
         return std::max(tokens, words);
     }
@@ -158,7 +159,9 @@ struct layout {
     /// Gives every tensor its place in the buffer of its layer's site.
     void place_tensors() {
         slots.clear();
-        buffer_sizes.assign(std::ranges::max(rooms, {}, &layer_room::site).site + 1, 0);
+        std::size_t sites = 1;
+        for (const layer_room& room : rooms) sites = std::max(sites, room.site + 1);
+        buffer_sizes = std::vector<std::size_t>(sites);
         parameter_count = 0;
         for (std::size_t layer = 0; layer < layers.size(); ++layer) {
             if (layers[layer].owner == layer)
@@ -214,7 +217,7 @@ shared_layout with_sites(const layout& network, const auto& site_of) {
     return std::make_shared<const layout>(std::move(moved));
 }
 
-inline shared_layout on_one_site(const shared_layout& network) {
+shared_layout on_one_site(const std::same_as<shared_layout> auto& network) {
     return network->site_count() == 1
                ? network
                : with_sites(*network, [](std::size_t /*layer*/) { return std::size_t{0}; });
@@ -227,8 +230,9 @@ inline void check_same_layout(const shared_layout& model, const shared_layout& p
     if (model == part) return;
     if (model->layers != part->layers)
         fail("the ", what, " was made for a model with other layers or widths");
-    if (!std::ranges::equal(model->rooms, part->rooms, {}, &layer_room::site, &layer_room::site))
-        fail("the ", what, " was made for a model whose heads are on other devices");
+    for (std::size_t layer = 0; layer < model->rooms.size(); ++layer)
+        if (model->rooms[layer].site != part->rooms[layer].site)
+            fail("the ", what, " was made for a model whose heads are on other devices");
 }
 
 /// Runs a layer's own check of its settings, and says which layer complained.

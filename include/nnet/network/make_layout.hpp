@@ -81,33 +81,23 @@ inline void check_wiring(const wiring_fault& fault) {
 
 /// Sorts the input's columns into tokens, which embeddings read, and reals, which all others do.
 inline void find_input_runs(layout& network, const wiring& wired) {
-    struct reading {
-        input_run columns;
-        std::size_t layer;
-    };
-    std::vector<reading> readings;
-    std::vector<std::size_t> edges{0, network.input_width};
-    for (std::size_t layer = 0; layer < network.layers.size(); ++layer) {
-        const layer_kind kind = network.wired[layer].traits.kind;
-        for (const std::size_t source : network.layers[layer].sources) {
-            const auto [value, first] = wired.origin(source);
-            if (value != 0 || kind == layer_kind::slice) continue;
+    for (input_run run; run.first < network.input_width; run.first += run.count) {
+        run = {run.first, network.input_width - run.first, dynamic};
+        for (std::size_t layer = 0; layer < network.layers.size(); ++layer) {
+            const layer_kind kind = network.wired[layer].traits.kind;
             const std::size_t tokens =
                 kind == layer_kind::lookup ? network.layers[layer].sizes[0] : 0;
-            readings.push_back({{first, network.width(source), tokens}, layer});
-            edges.insert(edges.end(), {first, first + network.width(source)});
-        }
-    }
-    std::ranges::sort(edges);
-    for (std::size_t i = 0; i + 1 < edges.size(); ++i) {
-        input_run run{edges[i], edges[i + 1] - edges[i], dynamic};
-        if (run.count == 0) continue;
-        for (const auto& [columns, layer] : readings) {
-            if (run.first < columns.first || run.first >= columns.first + columns.count) continue;
-            if (run.tokens != dynamic && (run.tokens == 0) != (columns.tokens == 0))
-                fail(network.title(layer), ": column ", run.first,
-                     " of the input cannot be both a token and a real number");
-            run.tokens = std::min(run.tokens, columns.tokens);
+            for (const std::size_t source : network.layers[layer].sources) {
+                const auto [value, first] = wired.origin(source);
+                const std::size_t end = first + network.width(source);
+                if (value != 0 || kind == layer_kind::slice || end <= run.first) continue;
+                run.count = std::min(run.count, (first > run.first ? first : end) - run.first);
+                if (first > run.first) continue;
+                if (run.tokens != dynamic && (run.tokens == 0) != (tokens == 0))
+                    fail(network.title(layer), ": column ", run.first,
+                         " of the input cannot be both a token and a real number");
+                run.tokens = std::min(run.tokens, tokens);
+            }
         }
         run.from = run.tokens > 0
                        ? std::exchange(network.token_count, network.token_count + run.count)

@@ -46,15 +46,23 @@ struct tensor_storage {
     buffer_type buffer;
     std::vector<further_site> further;
 
-    tensor_storage(shared_layout shared, const Backend& owner, std::span<const Backend> others = {})
+    tensor_storage(shared_layout shared, const Backend& owner,
+                   [[maybe_unused]] const Backend* others = nullptr)
         : layout{std::move(shared)}, backend{owner},
           buffer{kernels_of(backend).allocate(layout->buffer_sizes[0])} {
-        for (std::size_t site = 1; site < layout->site_count(); ++site)
-            further.push_back({others[site - 1],
-                               kernels_of(others[site - 1]).allocate(layout->buffer_sizes[site])});
+        if constexpr (kernels_type<Backend>::is_device)
+            for (std::size_t site = 1; site < layout->site_count(); ++site)
+                further.push_back(
+                    {others[site - 1],
+                     kernels_of(others[site - 1]).allocate(layout->buffer_sizes[site])});
     }
 
-    [[nodiscard]] tensor_storage zeros() const { return {layout, backend, further_backends()}; }
+    [[nodiscard]] tensor_storage zeros() const {
+        if constexpr (kernels_type<Backend>::is_device)
+            return {layout, backend, further_backends().data()};
+        else
+            return {layout, backend};
+    }
 
     /// Zeros, with one head moved. Heads on one device and stream share a site, and so their input.
     [[nodiscard]] tensor_storage with_head_on(std::size_t head, const Backend& where) const {
@@ -69,7 +77,7 @@ struct tensor_storage {
             sites.push_back(wanted);
             return sites.size() - 1;
         });
-        return {placed, backend, std::span{sites}.subspan(1)};
+        return {placed, backend, sites.data() + 1};
     }
 
     [[nodiscard]] Backend& backend_at(std::size_t site) const {

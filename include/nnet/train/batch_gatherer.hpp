@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -35,10 +34,9 @@ public:
 
     auto operator()(activations<Backend>& memory, const auto& all, std::size_t first,
                     std::size_t count) {
-        devices_.resize(memory.sites.size());
+        if constexpr (kernels::is_device) devices_.resize(memory.sites.size());
         std::size_t number = 0;
         return all.changed(*memory.layout, [&](auto array, std::size_t site) {
-            if (arrays_.size() <= number) arrays_.emplace_back();
             return gather(array,
                           request{&memory.sites[site].kernels(), site, number++, first, count});
         });
@@ -55,11 +53,6 @@ private:
         std::size_t count;
     };
 
-    struct on_host {
-        std::tuple<aligned_buffer<T>, aligned_buffer<std::int32_t>> dense;
-        sparse_matrix<T> sparse;
-    };
-
     struct on_device {
         typename kernels::gatherer rows;
         bool ordered = false;
@@ -68,6 +61,14 @@ private:
     std::span<const std::size_t> host_order(const request& wanted) {
         if (order_.empty()) order_ = random_order(rows_, key_);
         return std::span{order_}.subspan(wanted.first, wanted.count);
+    }
+
+    template <class Element>
+    Element* room(std::size_t array, std::size_t count) {
+        if (dense_.size() <= array) dense_.resize(array + 1);
+        if (dense_[array].size() < count * sizeof(Element))
+            dense_[array] = aligned_buffer<std::byte>(count * sizeof(Element));
+        return reinterpret_cast<Element*>(dense_[array].data());
     }
 
     /// Labels have been checked, so they fit in 32 bits.
@@ -82,16 +83,16 @@ private:
                                                      wanted.count, wanted.array);
             }
         }
-        auto& values = std::get<aligned_buffer<To>>(arrays_[wanted.array].dense);
-        values.resize(wanted.count * from.columns());
-        const matrix_view rows{values.data(), wanted.count, from.columns()};
+        const matrix_view rows{room<To>(wanted.array, wanted.count * from.columns()), wanted.count,
+                               from.columns()};
         for (std::size_t i = 0; const std::size_t row : host_order(wanted))
             copy_elements(rows.slice_rows(i++, 1), from.slice_rows(row, 1));
         return rows;
     }
 
     sparse_view<T> gather(sparse_view<T> from, const request& wanted) {
-        sparse_matrix<T>& rows = arrays_[wanted.array].sparse;
+        if (sparse_.size() <= wanted.array) sparse_.resize(wanted.array + 1);
+        sparse_matrix<T>& rows = sparse_[wanted.array];
         rows.clear();
         for (const std::size_t row : host_order(wanted)) rows.add_row(from.row(row));
         return rows.view();
@@ -100,7 +101,8 @@ private:
     std::size_t rows_ = 0;
     random_key key_;
     std::vector<std::size_t> order_;
-    std::vector<on_host> arrays_;
+    std::vector<aligned_buffer<std::byte>> dense_;
+    std::vector<sparse_matrix<T>> sparse_;
     std::vector<on_device> devices_;
 };
 

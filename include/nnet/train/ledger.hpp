@@ -24,7 +24,7 @@ class ledger {
 public:
     explicit ledger(activations<Backend>& memory)
         : layout_{memory.layout}, step_{blank(memory)}, running_{blank(memory)},
-          on_host_(step_.size()), latest_(step_.size()) {}
+          on_host_(waits() ? step_.size() : 0), latest_(on_host_.size()) {}
 
     /// Zeros, for each head on its own device.
     static std::vector<totals> blank(activations<Backend>& memory) {
@@ -35,7 +35,7 @@ public:
     }
 
     [[nodiscard]] std::span<totals> step() { return step_; }
-    [[nodiscard]] bool waits() const { return layout_->site_count() > 1; }
+    [[nodiscard]] bool waits() const { return kernels::is_device && layout_->site_count() > 1; }
 
     /// Ids that are on the device already are checked there, within the step.
     template <class Ids>

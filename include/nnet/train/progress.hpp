@@ -6,8 +6,8 @@
 #include <cstddef>
 #include <iomanip>
 #include <iostream>
+#include <span>
 #include <string>
-#include <vector>
 
 #include "nnet/core/error.hpp"
 #include "nnet/loss/statistics.hpp"
@@ -19,7 +19,8 @@ struct progress {
     std::size_t rows_done = 0;
     std::size_t rows = 0;
     double seconds = 0;
-    std::vector<loss_statistics> statistics = {}; ///< Of this epoch so far, for each head.
+    /// Of this epoch so far, for each head. They lie in the trainer.
+    std::span<const loss_statistics> statistics = {};
 };
 
 /// A callback for `trainer::on_progress` that writes to standard error: a moving bar on a terminal,

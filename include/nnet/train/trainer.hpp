@@ -101,11 +101,8 @@ public:
             last_report = now;
             const std::chrono::duration<double> elapsed = now - start;
             collect();
-            on_progress_({epochs_,
-                          done,
-                          all.rows(),
-                          elapsed.count(),
-                          {statistics_.begin(), statistics_.end()}});
+            on_progress_(
+                {epochs_, done, all.rows(), elapsed.count(), {statistics_.data(), losses::count}});
         }
         if (options_.stretch > 0) end_stretch();
         return statistics();
