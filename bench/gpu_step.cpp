@@ -1,5 +1,6 @@
 // Times a training step on a GPU, with the batch already there. The last line printed is the
-// median, in microseconds. nvcc compiles this file as CUDA.
+// median, in microseconds. Without arguments, it does so for each line of its input, which spares
+// starting CUDA every time. nvcc compiles this file as CUDA.
 #include <nnet/cuda.hpp>
 
 #include <chrono>
@@ -42,17 +43,25 @@ struct timer {
     }
 };
 
+void report(const std::string& workload, const std::string& batch, const std::string& precision) {
+    const timer time{nnet::cuda{{.precision = parse_precision(precision)}},
+                     bench::parse_count("BATCH", batch)};
+    std::cout << workload << " on " << time.backend.description() << '\n';
+    const double microseconds = bench::with_workload(workload, time);
+    std::cout << microseconds << '\n' << std::flush;
+}
+
 } // namespace
 
 int main(int argc, char** argv) try {
     const std::vector<std::string> arguments(argv + 1, argv + argc);
-    if (arguments.size() != 3)
+    if (arguments.size() == 3)
+        report(arguments[0], arguments[1], arguments[2]);
+    else if (!arguments.empty())
         throw std::invalid_argument{"expected WORKLOAD BATCH fp32|tf32|bf16"};
-    const timer time{nnet::cuda{{.precision = parse_precision(arguments[2])}},
-                     bench::parse_count("BATCH", arguments[1])};
-    std::cout << arguments[0] << " on " << time.backend.description() << '\n';
-    const double microseconds = bench::with_workload(arguments[0], time);
-    std::cout << microseconds << '\n';
+    else
+        for (std::string workload, batch, precision; std::cin >> workload >> batch >> precision;)
+            report(workload, batch, precision);
 } catch (const std::exception& failure) {
     std::cerr << "gpu_step: " << failure.what() << '\n';
     return 1;

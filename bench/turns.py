@@ -44,12 +44,12 @@ def output_of(*command: object) -> list[str]:
     return result.stdout.splitlines()
 
 
-def comparison(ours: list[float], theirs: list[list[float]]) -> list[str]:
+def comparison(ours: list[float], theirs: list[list[float]], decimals: int = 0) -> list[str]:
     """Everyone's median, then the speed-up over the fastest peer and its range over the rounds."""
     fastest = min(theirs, key=median)
     ratios = [peer / nnet for peer, nnet in zip(fastest, ours, strict=True)]
     return [
-        *(f"{median(times):,.0f}" for times in (ours, *theirs)),
+        *(f"{median(times):,.{decimals}f}" for times in (ours, *theirs)),
         f"{median(fastest) / median(ours):.2f}x",
         f"{min(ratios):.2f}-{max(ratios):.2f}",
     ]

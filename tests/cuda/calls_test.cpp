@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <initializer_list>
+#include <vector>
 
 #include "cuda/training.hpp"
 #include "support/values.hpp"
@@ -79,6 +80,27 @@ TEST_CASE_FIXTURE(fresh_harness, "a step has one kernel for the loss and one for
     // Only the two dropout kernels and Adam's differ in the next step.
     gpu.trainer.step(inputs, labels.flat());
     CHECK(cuda_host::count().node_updates == 3);
+}
+
+TEST_CASE_FIXTURE(fresh_harness,
+                  "in bf16, only the weights need kernels of their own to round them") {
+    const nnet::cuda backend{{.precision = nnet::precision::bf16}};
+    learner<nnet::cuda> gpu{backend};
+    gpu.step(batch);
+    gpu.step(batch);
+    // The kernels of fp32, less the check of the labels, and one for each of two weights.
+    CHECK(cuda_host::count().kernel_launches == 10);
+    CHECK(cuda_host::count().graph_captures == 1);
+}
+
+TEST_CASE("a command waits only for those that share its memory, and for none twice") {
+    const nnet::detail::gpu::region a{0, 8};
+    const nnet::detail::gpu::region b{8, 16};
+    // 0 writes a; 1 and 2 read it, and 2 writes b; 3 writes a; 4 reads b.
+    const std::vector<nnet::detail::gpu::access> accesses{
+        {0, a, true}, {1, a, false}, {2, a, false}, {2, b, true}, {3, a, true}, {4, b, false}};
+    const std::vector<std::vector<std::size_t>> waits{{}, {0}, {0}, {2, 1}, {2}, {4, 3}};
+    CHECK(nnet::detail::gpu::waits_of(accesses, 5) == waits);
 }
 
 TEST_CASE_FIXTURE(fresh_harness,

@@ -15,7 +15,7 @@ using namespace nnet::expr;
 TEST_CASE("rows are reduced by teams of every size") {
     nnet::cuda gpu;
     test::generator random{1};
-    for (const std::size_t columns : {1U, 2U, 3U, 7U, 15U, 31U, 65U, 512U, 513U, 1500U}) {
+    for (const std::size_t columns : {1U, 2U, 7U, 15U, 31U, 62U, 65U, 512U, 513U, 1500U}) {
         const test::table values = random.values(11, columns);
         test::resident x{gpu, values};
         nnet::evaluate(gpu, x.view(), (x.view() - row_max(x.view())) / row_sum(abs(x.view())));
@@ -45,6 +45,50 @@ TEST_CASE("a product follows the strides of its views") {
             CHECK(test::error(found, expected) <= test::float_tolerance);
         }
     }
+}
+
+TEST_CASE("within a step, a product in bf16 rounds its factors as they are at that moment") {
+    nnet::cuda gpu{{.precision = nnet::precision::bf16}};
+    auto& kernels = nnet::detail::kernels_of(gpu);
+    // The fraction is lost in bf16, and whole numbers as small as these are not.
+    const auto whole = test::tabulate({5, 7}, [](std::size_t r, std::size_t c) {
+        return static_cast<double>(1 + (3 * r + c) % 8);
+    });
+    const test::table once = test::product(whole, test::transpose(whole));
+    test::resident x{gpu, test::mapped(whole, [](double v) { return v + 0x1p-9; }), {1, 2}};
+    test::resident first{gpu, test::table(5, 5)};
+    test::resident second{gpu, test::table(5, 5)};
+    test::resident third{gpu, test::table(5, 5)};
+    const auto square = [&](auto& out) {
+        nnet::multiply(gpu, x.view(), nnet::transposed(x.view()), assign(out.view(), result));
+    };
+    const auto twice = [&](nnet::matrix_view<float> view) {
+        nnet::evaluate(gpu, view, view + view);
+    };
+    kernels.replay([&] {
+        square(first);
+        twice(x.view());
+        square(second);
+        twice(x.view().slice_columns(0, 3));
+        twice(x.view().slice_columns(3, 4));
+        square(third);
+    });
+    CHECK(first.read() == once);
+    CHECK(second.read() == test::mapped(once, [](double v) { return 4 * v; }));
+    CHECK(third.read() == test::mapped(once, [](double v) { return 16 * v; }));
+}
+
+TEST_CASE("a replay whose kernels have come to share memory runs them in order") {
+    nnet::cuda gpu;
+    nnet::device_matrix<float> values{gpu, 3, 1};
+    const auto row = [&](std::size_t index) { return values.view().slice_rows(index, 1); };
+    for (const std::size_t source : {2U, 0U}) {
+        nnet::detail::kernels_of(gpu).replay([&] {
+            nnet::evaluate(gpu, row(0), row(0) + 1);
+            nnet::evaluate(gpu, row(1), row(source) + 1);
+        });
+    }
+    CHECK(nnet::to_host(gpu, values) == nnet::matrix<float>{{2}, {3}, {0}});
 }
 
 TEST_CASE("a tall matrix is summed in bands") {

@@ -151,6 +151,23 @@ TEST_CASE("TF32 and bf16 stay within their rounding of the exact output") {
 #endif
 }
 
+TEST_CASE("steps in bf16 stay within its rounding of the exact ones, and rerun to the same bits") {
+    const auto trained = [](const auto& backend) {
+        test::generator random{8};
+        learner some{backend, 600};
+        some.trainer.optimiser().epsilon = 1; // so that an update is nearly linear in its gradient
+        some.trainer.optimiser().learn_rate = 1;
+        for (const std::size_t rows : {600U, 600U, 7U}) some.step(labelled_rows{random, rows});
+        return some.parameters();
+    };
+    const nnet::cuda backend{{.precision = nnet::precision::bf16}};
+    const test::table found = trained(backend);
+    const double error = test::error(found, trained(nnet::reference{}));
+    CHECK(error <= 0x1p-7);
+    CHECK(error > test::float_tolerance);
+    CHECK(trained(backend) == found);
+}
+
 TEST_CASE("a device that does not exist, and more memory than there is, are named") {
     CHECK_THROWS_WITH_AS(nnet::cuda({.device = 99}), doctest::Contains("there is no device 99"),
                          nnet::device_error);

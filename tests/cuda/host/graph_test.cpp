@@ -132,3 +132,28 @@ TEST_CASE_FIXTURE(capturing, "a stream forked in a capture must be joined") {
     ok(cudaGraphLaunch(executable, origin));
     CHECK(value.read() == floats{123});
 }
+
+TEST_CASE_FIXTURE(capturing, "nodes that do not wait for each other run in the unexpected order") {
+    const auto last_node = [&] {
+        cudaStreamCaptureStatus status{};
+        const cudaGraphNode_t* last = nullptr;
+        ok(cudaStreamGetCaptureInfo(origin, &status, nullptr, nullptr, &last));
+        return *last;
+    };
+    std::array<cudaGraphNode_t, 2> nodes{};
+    const auto continue_after = [&](std::size_t count) {
+        return cudaStreamUpdateCaptureDependencies(origin, nodes.data(), nullptr, count,
+                                                   cudaStreamSetCaptureDependencies);
+    };
+    CHECK(continue_after(0) == cudaErrorIllegalState);
+    begin();
+    append(value, 1, origin);
+    nodes[0] = last_node();
+    ok(continue_after(0));
+    append(value, 2, origin);
+    nodes[1] = last_node();
+    ok(continue_after(2));
+    instantiate();
+    ok(cudaGraphLaunch(executable, origin));
+    CHECK(value.read() == floats{21});
+}

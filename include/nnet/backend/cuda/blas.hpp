@@ -5,11 +5,13 @@
 #pragma once
 
 #include <cublasLt.h>
+#include <cuda_bf16.h>
 
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <compare>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -29,7 +31,7 @@ inline std::uint32_t alignment_of(std::uintptr_t bytes) {
     return std::uint32_t{1} << std::countr_zero(bytes | 256U);
 }
 
-inline std::uint32_t alignment_of(const float* address) {
+inline std::uint32_t alignment_of(const void* address) {
     return alignment_of(reinterpret_cast<std::uintptr_t>(address));
 }
 
@@ -39,11 +41,14 @@ struct blas_matrix {
     std::size_t columns;
     std::size_t leading;
     std::uint32_t alignment; ///< Of every column, in bytes. No load is wider than 16.
+    cudaDataType_t type;
 
-    explicit blas_matrix(matrix_view<const float> view)
+    template <class T>
+    explicit blas_matrix(matrix_view<T> view)
         : rows{view.columns()}, columns{view.rows()}, leading{view.stride()},
-          alignment{std::min(
-              {alignment_of(view.data()), alignment_of(view.stride() * sizeof(float)), 16U})} {}
+          alignment{
+              std::min({alignment_of(view.data()), alignment_of(view.stride() * sizeof(T)), 16U})},
+          type{std::same_as<T, const __nv_bfloat16> ? CUDA_R_16BF : CUDA_R_32F} {}
 
     friend auto operator<=>(const blas_matrix&, const blas_matrix&) = default;
 };
@@ -62,9 +67,10 @@ struct blas_problem {
 class blas_plan {
 public:
     blas_plan(cublasLtHandle_t handle, const blas_problem& problem, nnet::precision precision,
-              device_buffer<float>& workspace, const float* bias)
-        : handle_{handle}, workspace_{workspace.data()},
-          workspace_bytes_{workspace.size() * sizeof(float)} {
+              std::size_t workspace_bytes, const float* bias)
+        : handle_{handle}, workspace_bytes_{workspace_bytes} {
+        if (problem.matrices[0].type == CUDA_R_16BF)
+            precision = precision::fp32; // nothing to round
         constexpr std::array types{CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_32F_FAST_TF32,
                                    CUBLAS_COMPUTE_32F_FAST_16BF};
         operation_ =
@@ -76,20 +82,22 @@ public:
         if (bias != nullptr) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
         for (std::size_t i = 0; const blas_matrix& matrix : problem.matrices)
             layouts_.at(i++) = create<owned_layout>(
-                "cublasLtMatrixLayoutCreate", cublasLtMatrixLayoutCreate, CUDA_R_32F, matrix.rows,
+                "cublasLtMatrixLayoutCreate", cublasLtMatrixLayoutCreate, matrix.type, matrix.rows,
                 matrix.columns, static_cast<std::int64_t>(matrix.leading));
         choose_algorithm(problem);
     }
 
     [[nodiscard]] bool possible() const { return found_ > 0; }
+    [[nodiscard]] bool uses_workspace() const { return choice_.workspaceSize > 0; }
 
     /// A call of this plan. It has no padding, because commands are compared as bytes.
     struct call {
         blas_plan* plan;
-        const float* a;
-        const float* b;
+        const void* a;
+        const void* b;
         float* c;
         const float* bias;
+        float* workspace; ///< Null if the plan uses none.
         float alpha;
         float beta;
     };
@@ -101,7 +109,8 @@ public:
         const auto& [a, b, c] = plan.layouts_;
         check(cublasLtMatmul(plan.handle_, plan.operation_.get(), &given.alpha, given.a, a.get(),
                              given.b, b.get(), &given.beta, given.c, c.get(), given.c, c.get(),
-                             &plan.choice_.algo, plan.workspace_, plan.workspace_bytes_, stream),
+                             &plan.choice_.algo, given.workspace,
+                             given.workspace == nullptr ? 0 : plan.workspace_bytes_, stream),
               "cublasLtMatmul");
     }
 
@@ -141,7 +150,6 @@ private:
     }
 
     cublasLtHandle_t handle_;
-    void* workspace_;
     std::size_t workspace_bytes_;
     owned_operation operation_;
     std::array<owned_layout, 3> layouts_;
@@ -151,16 +159,17 @@ private:
 
 class blas {
 public:
-    /// The workspace has the size that NVIDIA recommends for the device.
+    /// A workspace has the size that NVIDIA recommends for the device.
     explicit blas(const queue& stream)
-        : workspace_{stream.where(),
-                     (std::size_t{stream.limits().major >= 9 ? 32U : 4U} << 20U) / sizeof(float)},
+        : workspace_bytes_{std::size_t{stream.limits().major >= 9 ? 32U : 4U} << 20U},
           handle_{create<owned_handle>("cublasLtCreate", cublasLtCreate)} {}
 
-    /// Returns false, having done nothing, if cuBLAS has no algorithm with that epilogue.
-    bool multiply(queue& stream, factor<float> a, factor<float> b, const blas_epilogue& form) {
+    /// Returns false, having done nothing, if cuBLAS has no algorithm with that epilogue. The
+    /// factors hold floats, or bf16.
+    template <class T>
+    bool multiply(queue& stream, factor<T> a, factor<T> b, const blas_epilogue& form) {
         if (alignment_of(form.bias) < 16) return false;
-        const auto operation = [](factor<float> side) {
+        const auto operation = [](factor<T> side) {
             return side.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
         };
         const blas_problem problem{
@@ -170,21 +179,37 @@ public:
             alignment_of(form.bias)};
         blas_plan& plan = plans_
                               .try_emplace(problem, handle_.get(), problem,
-                                           stream.where().precision, workspace_, form.bias)
+                                           stream.where().precision, workspace_bytes_, form.bias)
                               .first->second;
         if (!plan.possible()) return false;
-        const blas_plan::call call{
-            &plan, b.view.data(),        a.view.data(), form.out.data(), form.bias,
-            1,     form.adds ? 1.F : 0.F};
+        // The gradient of a weight, whose left factor is transposed, runs beside other products.
+        scratch_buffer& room = workspaces_.at(a.transposed ? 1 : 0);
+        const std::size_t words = plan.uses_workspace() ? workspace_bytes_ / sizeof(float) : 0;
+        const blas_plan::call call{&plan,
+                                   b.view.data(),
+                                   a.view.data(),
+                                   form.out.data(),
+                                   form.bias,
+                                   words == 0 ? nullptr : room.get<float>(stream.where(), words),
+                                   1,
+                                   form.adds ? 1.F : 0.F};
         stream.submit({.issue = blas_plan::issue, .size = sizeof(call)},
-                      [&call](std::byte* to) { copy_leaves(call, to); });
+                      [&](std::byte* to, footprint memory) {
+                          copy_leaves(call, to);
+                          memory.reads(region::of(a.view));
+                          memory.reads(region::of(b.view));
+                          memory.reads(region::of(form.bias, form.out.columns()));
+                          memory.writes(region::of(form.out));
+                          memory.writes(region::of(call.workspace, words));
+                      });
         return true;
     }
 
 private:
     using owned_handle = owned<cublasLtHandle_t, cublasLtDestroy>;
 
-    device_buffer<float> workspace_;
+    std::size_t workspace_bytes_;
+    std::array<scratch_buffer, 2> workspaces_;
     owned_handle handle_;
     std::map<blas_problem, blas_plan> plans_;
 };

@@ -19,32 +19,40 @@ namespace nnet::detail::gpu {
 struct column_grid {
     shape size;
     std::size_t band_rows = 0; ///< Each band of so many rows gives one row of sums.
+
+    static void touch(footprint /*memory*/) {}
 };
 
-/// A block takes a warp's width of columns in one band, and its warps take the rows in turn.
+/// A block takes a warp's width of columns in one band. Its threads go down them in quads, and then
+/// one thread for each column adds up what they found.
 template <class Value, class Epilogue>
 __global__ void __launch_bounds__(block_threads)
     column_kernel(const __grid_constant__ arguments<column_grid, Value, Epilogue> given) {
-    constexpr unsigned warps = block_threads / warp_size;
+    constexpr unsigned quads = warp_size / quad_lanes::width;
+    constexpr unsigned height = block_threads / quads;
     const column_grid grid = at<0>(given.parts);
     const auto across = static_cast<unsigned>(divide_up(grid.size.columns, warp_size));
     const std::size_t band = blockIdx.x / across;
-    const scalar_lanes<float> lanes{std::size_t{blockIdx.x % across} * warp_size +
-                                    threadIdx.x % warp_size};
+    const std::size_t strip = blockIdx.x % across;
+    const auto lanes = quad_lanes{}.at(strip * quads + threadIdx.x % quads, grid.size.columns);
     const std::size_t band_end = (band + 1) * grid.band_rows;
     const std::size_t end = band_end < grid.size.rows ? band_end : grid.size.rows;
-    const bool inside = lanes.column < grid.size.columns;
 
-    float sum = 0;
-    for (std::size_t row = band * grid.band_rows + threadIdx.x / warp_size; inside && row < end;
-         row += warps)
-        sum += at<1>(given.parts)(cursor<scalar_lanes<float>>{lanes, row});
-    auto* const sums = reinterpret_cast<float*>(shared_memory());
-    sums[threadIdx.x] = sum;
+    quad<float> part{};
+    if (lanes.column < grid.size.columns) {
+#pragma unroll 2
+        for (std::size_t row = band * grid.band_rows + threadIdx.x / quads; row < end;
+             row += height)
+            part = quad_lanes::apply(op::add{}, part,
+                                     at<1>(given.parts)(cursor<quad_lanes>{lanes, row}));
+    }
+    auto* const parts = reinterpret_cast<float*>(shared_memory());
+    for (unsigned i = 0; i < quad_lanes::width; ++i)
+        parts[threadIdx.x * quad_lanes::width + i] = part.at[i];
     __syncthreads(); // the first warp adds up what all have written
-    if (threadIdx.x >= warp_size || !inside) return;
-    for (unsigned warp = 1; warp < warps; ++warp) sum += sums[warp * warp_size + threadIdx.x];
-    cursor<scalar_lanes<float>> here{lanes, band, nullptr, {sum}};
+    cursor<scalar_lanes<float>> here{{strip * warp_size + threadIdx.x}, band};
+    if (threadIdx.x >= warp_size || here.lanes.column >= grid.size.columns) return;
+    for (unsigned i = 0; i < height; ++i) here.variables[0] += parts[i * warp_size + threadIdx.x];
     at<2>(given.parts)(here);
 }
 
@@ -53,7 +61,7 @@ void launch_bands(queue& stream, column_grid grid, std::size_t bands, const Valu
                   const Epilogue& epilogue) {
     const auto blocks = static_cast<unsigned>(bands * divide_up(grid.size.columns, warp_size));
     stream.launch(column_kernel<Value, Epilogue>,
-                  {blocks, block_threads, block_threads * sizeof(float)},
+                  {blocks, block_threads, block_threads * sizeof(quad<float>)},
                   {make_pack(grid, value, epilogue)});
 }
 

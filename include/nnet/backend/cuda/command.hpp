@@ -3,12 +3,15 @@
 
 #include <cuda_runtime.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstring>
+#include <optional>
 #include <span>
 #include <type_traits>
 #include <vector>
 
+#include "nnet/backend/cuda/footprint.hpp"
 #include "nnet/backend/cuda/status.hpp"
 #include "nnet/expr/tree.hpp"
 
@@ -67,6 +70,7 @@ command kernel_command(void (*kernel)(Arguments), launch_shape shape) {
 struct command_list {
     std::vector<command> commands;
     std::vector<std::byte> bytes;
+    std::vector<access> accesses;
 
     /// Returns the zeroed room for the command's arguments.
     std::byte* add(command next) {
@@ -80,6 +84,26 @@ struct command_list {
         return std::span{bytes}.subspan(commands[index].offset, commands[index].size);
     }
 
+    /// Gives a kernel the first of its arguments, which it was recorded without. Returns false if
+    /// it has one already.
+    template <class Value>
+    bool amend(std::size_t index, const Value& first) {
+        const auto room = std::span{bytes}.subspan(commands[index].offset, sizeof(Value));
+        if (std::ranges::any_of(room, [](std::byte b) { return b != std::byte{}; })) return false;
+        copy_leaves(first, room.data());
+        footprint{accesses, index}.add(first);
+        return true;
+    }
+
+    /// The last command that may write to any of that memory.
+    [[nodiscard]] std::optional<std::size_t> last_writer(region memory) const {
+        std::optional<std::size_t> last;
+        for (const access& each : accesses)
+            if (each.writes && each.memory.overlaps(memory) && each.command > last)
+                last = each.command;
+        return last;
+    }
+
     void issue(std::size_t index, cudaStream_t stream) const {
         commands[index].issue(commands[index], arguments(index).data(), stream);
     }
@@ -87,6 +111,7 @@ struct command_list {
     void clear() {
         commands.clear();
         bytes.clear();
+        accesses.clear();
     }
 };
 

@@ -3,6 +3,9 @@
 // Each step is recorded anew on the host, which launches nothing, and is compared with the graphs
 // already made. A kernel whose arguments differ (a new rate, dropout key or batch) has its node
 // edited. So nothing above the backend knows of graphs, and a graph can never be stale.
+//
+// A node waits only for those whose memory it shares, so that a weight's gradient and its update
+// run beside the rest of backward. The results are those of running the list in order.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -10,10 +13,12 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
+#include <span>
 #include <utility>
 #include <vector>
 
 #include "nnet/backend/cuda/command.hpp"
+#include "nnet/backend/cuda/ordering.hpp"
 #include "nnet/backend/cuda/status.hpp"
 
 namespace nnet::detail::gpu {
@@ -25,11 +30,16 @@ public:
         check(cudaStreamBeginCapture(capturing, cudaStreamCaptureModeThreadLocal),
               "cudaStreamBeginCapture");
         try {
+            const auto waits = waits_of(list_.accesses, list_.commands.size());
             for (std::size_t index = 0; index < list_.commands.size(); ++index) {
+                continue_after(waits[index], capturing);
                 list_.issue(index, capturing);
-                nodes_.push_back(list_.commands[index].kernel == nullptr ? nullptr
-                                                                         : last_node(capturing));
+                ends_.push_back(last_nodes(capturing));
+                if (list_.commands[index].kernel != nullptr && ends_.back().size() != 1)
+                    fail<device_error>("cuda: a captured launch left ", ends_.back().size(),
+                                       " nodes, not 1");
             }
+            continue_after(waits.back(), capturing);
         } catch (...) {
             static_cast<void>(end_capture(capturing));
             throw;
@@ -40,7 +50,8 @@ public:
         executable_.reset(executable);
     }
 
-    /// True if the list has the same kernels in the same order, and the very same library calls.
+    /// True if the list has the same kernels in the same order, the very same library calls, and
+    /// no need of another wait.
     [[nodiscard]] bool can_run(const command_list& list) const {
         if (list.commands.size() != list_.commands.size()) return false;
         for (std::size_t index = 0; index < list.commands.size(); ++index) {
@@ -49,7 +60,7 @@ public:
             if (ours.issue != theirs.issue || ours.kernel != theirs.kernel) return false;
             if (ours.kernel == nullptr && !same_arguments(list, index)) return false;
         }
-        return true;
+        return keeps_order(list_.accesses, list.accesses);
     }
 
     /// An edit affects later launches only, so earlier steps may still be running.
@@ -62,7 +73,16 @@ public:
     }
 
 private:
-    static cudaGraphNode_t last_node(cudaStream_t capturing) {
+    void continue_after(std::span<const std::size_t> commands, cudaStream_t capturing) const {
+        std::vector<cudaGraphNode_t> nodes;
+        for (const std::size_t index : commands)
+            nodes.insert(nodes.end(), ends_[index].begin(), ends_[index].end());
+        check(cudaStreamUpdateCaptureDependencies(capturing, nodes.data(), nullptr, nodes.size(),
+                                                  cudaStreamSetCaptureDependencies),
+              "cudaStreamUpdateCaptureDependencies");
+    }
+
+    static std::vector<cudaGraphNode_t> last_nodes(cudaStream_t capturing) {
         cudaStreamCaptureStatus status{};
         const cudaGraphNode_t* nodes = nullptr;
         const cudaGraphEdgeData* edges = nullptr;
@@ -70,8 +90,7 @@ private:
         check(
             cudaStreamGetCaptureInfo(capturing, &status, nullptr, nullptr, &nodes, &edges, &count),
             "cudaStreamGetCaptureInfo");
-        if (count != 1) fail<device_error>("cuda: a captured launch left ", count, " nodes, not 1");
-        return *nodes;
+        return {nodes, nodes + count};
     }
 
     cudaError_t end_capture(cudaStream_t capturing) {
@@ -95,15 +114,15 @@ private:
         node.blockDim = dim3{wanted.shape.threads};
         node.sharedMemBytes = static_cast<unsigned>(wanted.shape.shared_bytes);
         node.kernelParams = &arguments;
-        check(cudaGraphExecKernelNodeSetParams(executable_.get(), nodes_[index], &node),
+        check(cudaGraphExecKernelNodeSetParams(executable_.get(), ends_[index].front(), &node),
               "cudaGraphExecKernelNodeSetParams");
         list_.commands[index].shape = wanted.shape;
         std::memcpy(&list_.bytes[wanted.offset], arguments, wanted.size);
     }
 
-    command_list list_;
-    std::vector<cudaGraphNode_t> nodes_;
-    owned<cudaGraph_t, cudaGraphDestroy> graph_; ///< The nodes live as long as it does.
+    command_list list_;                              ///< Its accesses stay those of the capture.
+    std::vector<std::vector<cudaGraphNode_t>> ends_; ///< The last nodes of each command.
+    owned<cudaGraph_t, cudaGraphDestroy> graph_;     ///< The nodes live as long as it does.
     owned<cudaGraphExec_t, cudaGraphExecDestroy> executable_;
 };
 

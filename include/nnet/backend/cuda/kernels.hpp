@@ -16,9 +16,11 @@
 #include "nnet/backend/cuda/device.hpp"
 #include "nnet/backend/cuda/gather.hpp"
 #include "nnet/backend/cuda/inbox.hpp"
+#include "nnet/backend/cuda/map_batch.hpp"
 #include "nnet/backend/cuda/map_kernels.hpp"
 #include "nnet/backend/cuda/memory.hpp"
 #include "nnet/backend/cuda/queue.hpp"
+#include "nnet/backend/cuda/rounded_copies.hpp"
 #include "nnet/backend/cuda/row_kernel.hpp"
 #include "nnet/backend/cuda/totals.hpp"
 #include "nnet/core/buffer.hpp"
@@ -98,11 +100,12 @@ public:
 
     template <class Program>
     void map(shape size, const Program& program) {
-        if (size.rows == 0) return;
+        if (size.rows == 0 || (size.columns == 0 && !needs_whole_rows<Program>)) return;
         if constexpr (needs_whole_rows<Program>)
             launch_rows(stream(), own().halt, size, program, {});
-        else if (size.columns > 0)
+        else
             launch_map(stream(), own().halt, size, program);
+        if (rounds_factors()) own().copies.offer(stream().recorded(), program);
     }
 
     void map_each(const auto& programs) {
@@ -121,6 +124,7 @@ public:
         launch_rows(mine.stream, {}, size, program,
                     {sums.data(), mine.partials.get<double>(where_, max_row_blocks * tally_count),
                      mine.arrivals.get<unsigned>(where_, 1)});
+        if (rounds_factors()) mine.copies.offer(mine.stream.recorded(), program);
     }
 
     /// What cuBLAS cannot do in its own epilogue becomes one kernel over the raw product.
@@ -133,7 +137,7 @@ public:
 
     template <class Value, class Epilogue>
     void sum_columns(shape size, const Value& value, const Epilogue& epilogue) {
-        if (size.columns > 0) launch_column_sums(stream(), own().scratch, size, value, epilogue);
+        if (size.columns > 0) launch_column_sums(stream(), own().band_sums, size, value, epilogue);
     }
 
     // Steps.
@@ -144,6 +148,8 @@ public:
     static step_fault take_fault(totals& sums) { return sums.take_fault(); }
 
     void replay(const auto& work) {
+        own().copies.clear();
+        own().judge.reset();
         try {
             stream().replay(work);
         } catch (...) {
@@ -153,10 +159,19 @@ public:
         own().halt = {};
     }
 
+    /// Says that the arguments of the last launch start with an empty `verdict_task`, which it runs
+    /// at its end. If `accept` comes next, it then needs no kernel of its own.
+    void offer_verdict() {
+        if (stream().recording()) own().judge = stream().recorded().commands.size() - 1;
+    }
+
     /// The verdict stays on the device, where it stops the rest of this replay's updates.
     bool accept(totals& step, totals& running) {
-        launch(verdict_kernel<verdict_task>, {},
-               verdict_task{step.record(), running.record(), running.fault()});
+        const verdict_task task{step.record(), running.record(), running.fault()};
+        command_list& list = stream().recorded();
+        const auto judge = std::exchange(own().judge, std::nullopt);
+        if (!(judge && *judge + 1 == list.commands.size() && list.amend(*judge, task)))
+            launch(verdict_kernel<verdict_task>, {}, task);
         own().halt = running.halt();
         return true;
     }
@@ -164,7 +179,7 @@ public:
     /// For labels on the device, within a step: makes `accept` refuse one that is out of range.
     template <class Label>
     void watch_labels(matrix_view<const Label> labels, std::size_t classes, totals& step) {
-        map(labels.shape(), label_check<Label>{labels.data(), classes, step.record()});
+        map(labels.shape(), label_check<Label>{labels, classes, step.record()});
     }
 
     /// For labels on the device, outside a step: the first row that is out of range, and its label.
@@ -175,7 +190,7 @@ public:
         const auto row = static_cast<std::size_t>(with_thrust(where_.device, [&] {
             return thrust::find_if(thrust::cuda::par.on(where_.stream), first,
                                    first + static_cast<std::ptrdiff_t>(labels.rows()),
-                                   label_check<Label>{nullptr, classes, nullptr}) -
+                                   label_check<Label>{{}, classes, nullptr}) -
                    first;
         }));
         if (row == labels.rows()) return std::nullopt;
@@ -188,14 +203,17 @@ private:
     struct resources {
         queue stream;
         scratch_buffer scratch = {};
+        scratch_buffer band_sums = {};
         scratch_buffer partials = {};
         scratch_buffer arrivals = {};
         std::unique_ptr<blas> products = nullptr;
         std::unique_ptr<inbox> batches = nullptr;
         std::unique_ptr<totals> spare = nullptr;
         std::array<aligned_buffer<float>, 2> outboxes = {};
+        rounded_copies copies = {};
         map_batch batch = {};
         brake halt = {};
+        std::optional<std::size_t> judge = {};
     };
 
     resources& own() {
@@ -219,10 +237,20 @@ private:
                 stride};
     }
 
+    /// Outside a step no copy would be used twice, so cuBLAS gets floats, and leave to round them.
+    bool rounds_factors() { return precision() == precision::bf16 && stream().recording(); }
+
+    factor<__nv_bfloat16> rounded(factor<float> side) {
+        return {own().copies.of(stream(), side.view), side.transposed};
+    }
+
     bool multiply_in_blas(factor<float> a, factor<float> b, const blas_epilogue& form) {
         if (!form.fits || a.columns() == 0) return false;
         const device_scope scope{where_.device};
-        return made(own().products, stream()).multiply(stream(), a, b, form);
+        blas& library = made(own().products, stream());
+        if (!rounds_factors()) return library.multiply(stream(), a, b, form);
+        const auto left = rounded(a);
+        return library.multiply(stream(), left, rounded(b), form);
     }
 
     matrix_view<const float> raw_product(factor<float> a, factor<float> b) {

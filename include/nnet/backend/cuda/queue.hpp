@@ -9,6 +9,7 @@
 
 #include "nnet/backend/cuda/command.hpp"
 #include "nnet/backend/cuda/device.hpp"
+#include "nnet/backend/cuda/footprint.hpp"
 #include "nnet/backend/cuda/graph.hpp"
 #include "nnet/backend/cuda/status.hpp"
 
@@ -21,13 +22,21 @@ public:
 
     [[nodiscard]] const cuda_options& where() const { return where_; }
     [[nodiscard]] const device_limits& limits() const { return limits_; }
+    [[nodiscard]] bool recording() const { return recording_; }
+
+    /// While it is recording: the commands so far, none of which has run.
+    [[nodiscard]] command_list& recorded() { return list_; }
 
     template <class Arguments>
     void launch(void (*kernel)(Arguments), launch_shape shape, const Arguments& arguments) {
-        launch_written(kernel, shape, [&](std::byte* to) { copy_leaves(arguments, to); });
+        launch_written(kernel, shape, [&](std::byte* to, footprint memory) {
+            copy_leaves(arguments, to);
+            memory.add(arguments);
+        });
     }
 
-    /// `write(bytes)` fills in the kernel's arguments, which start as zeros.
+    /// `write(bytes, footprint)` fills in the kernel's arguments, which start as zeros, and notes
+    /// the memory that it uses.
     template <class Arguments>
     void launch_written(void (*kernel)(Arguments), launch_shape shape, const auto& write) {
         static_assert(sizeof(Arguments) <= max_argument_bytes,
@@ -38,7 +47,8 @@ public:
 
     void submit(const command& next, const auto& write) {
         if (!recording_) list_.clear();
-        write(list_.add(next));
+        const footprint memory{list_.accesses, list_.commands.size()};
+        write(list_.add(next), memory);
         if (recording_) return;
         const device_scope scope{where_.device};
         list_.issue(0, where_.stream);

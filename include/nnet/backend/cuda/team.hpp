@@ -5,18 +5,21 @@
 
 #include <cstddef>
 
+#include "nnet/backend/cuda/map_kernels.hpp"
+#include "nnet/backend/cuda/quad_lanes.hpp"
 #include "nnet/expr/operations.hpp"
-#include "nnet/expr/scalar_lanes.hpp"
 
 namespace nnet::detail::gpu {
 
 inline constexpr unsigned warp_size = 32;
+inline constexpr unsigned block_warps = block_threads / warp_size;
 
 /// A team for `row_runner`. A member meets the same columns in every sweep, so it may read what it
 /// wrote in the last one without a barrier.
 struct thread_team {
-    using lanes = scalar_lanes<float>;
+    using lanes = quad_lanes;
 
+    lanes row;
     std::size_t columns;
     unsigned size;
     float* warp_results = nullptr; ///< Shared memory, one for each warp, if the team is a block.
@@ -27,14 +30,21 @@ struct thread_team {
 
     template <class Visit>
     __device__ __forceinline__ void sweep(const Visit& visit) const {
-        for (std::size_t column = member(); column < columns; column += size) visit(lanes{column});
+#pragma unroll 1
+        for (std::size_t i = member(); i * lanes::width < columns; i += size)
+            visit(row.at(i, columns));
     }
 
     template <class Op, class Value>
     [[nodiscard]] __device__ __forceinline__ float reduce(Op /*op*/, const Value& value) const {
         auto folded = static_cast<float>(op::identity<Op>);
-        for (std::size_t column = member(); column < columns; column += size)
-            folded = Op::of(folded, value(lanes{column}));
+        sweep([&](lanes position) {
+            const quad<float> values = value(position);
+#pragma unroll
+            for (unsigned i = 0; i < lanes::width; ++i)
+                if (i < position.count) folded = Op::of(folded, values.at[i]);
+        });
+#pragma unroll 1
         for (unsigned apart = (size < warp_size ? size : warp_size) / 2; apart > 0; apart /= 2)
             folded = Op::of(folded, __shfl_xor_sync(lane_mask(), folded, static_cast<int>(apart)));
         if (size <= warp_size) return folded;
@@ -42,7 +52,8 @@ struct thread_team {
         if (threadIdx.x % warp_size == 0) warp_results[threadIdx.x / warp_size] = folded;
         __syncthreads(); // every warp has written its result
         folded = warp_results[0];
-        for (unsigned warp = 1; warp < size / warp_size; ++warp)
+#pragma unroll
+        for (unsigned warp = 1; warp < block_warps; ++warp)
             folded = Op::of(folded, warp_results[warp]);
         __syncthreads(); // and has read them all, before the next reduction writes
         return folded;

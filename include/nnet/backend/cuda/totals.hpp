@@ -64,36 +64,53 @@ private:
     device_buffer<tally_record> record_; ///< Freed first, which waits for any kernel.
 };
 
-struct verdict_task {
-    tally_record* step;
-    tally_record* running;
-    step_fault* fault;
-};
-
 /// Moves a step's sums to the running ones, unless something is wrong with it. Steps are counted
 /// here, not passed in, so that this node of a graph never needs editing.
+struct verdict_task {
+    tally_record* step = nullptr;
+    tally_record* running = nullptr;
+    step_fault* fault = nullptr;
+
+    /// For one thread.
+    __device__ __forceinline__ void run() const {
+        const tally_record found = *step;
+        tally_record total = *running;
+        bool finite = true;
+        for (const double sum : found.sums) finite = finite && std::isfinite(sum);
+        if (total.halted != 0 || !finite || found.bad_label != 0) {
+            if (total.halted == 0) fault->bad_label = found.bad_label != 0;
+            fault->skipped = ++total.halted;
+        } else {
+            for (std::size_t i = 0; i < tally_count; ++i) total.sums[i] += found.sums[i];
+        }
+        *running = total;
+        *step = {};
+    }
+
+    void touch(footprint memory) const {
+        memory.writes(region::of(step));
+        memory.writes(region::of(running));
+        memory.writes(region::of(fault));
+    }
+};
+
 template <class Task>
 __global__ void verdict_kernel(const __grid_constant__ Task task) {
-    tally_record& step = *task.step;
-    tally_record& running = *task.running;
-    bool finite = true;
-    for (const double sum : step.sums) finite = finite && std::isfinite(sum);
-    if (running.halted != 0 || !finite || step.bad_label != 0) {
-        if (running.halted == 0) task.fault->bad_label = step.bad_label != 0;
-        task.fault->skipped = ++running.halted;
-    } else {
-        for (std::size_t i = 0; i < tally_count; ++i) running.sums[i] += step.sums[i];
-    }
-    step = {};
+    task.run();
 }
 
 /// A statement that flags the step if a row's label is not below `classes`.
 template <class Label>
 struct label_check {
     static constexpr unsigned features = feature::none;
-    const Label* labels;
+    matrix_view<const Label> labels;
     std::size_t classes;
     tally_record* step;
+
+    void touch(footprint memory) const {
+        memory.reads(region::of(labels));
+        memory.writes(region::of(&step->bad_label));
+    }
 
     /// A negative label becomes a very large one.
     [[nodiscard]] NNET_KERNEL_INLINE bool operator()(Label label) const {
@@ -101,7 +118,7 @@ struct label_check {
     }
 
     NNET_KERNEL_INLINE void operator()(const cursor<scalar_lanes<float>>& here) const {
-        if ((*this)(labels[here.row])) step->bad_label = 1;
+        if ((*this)(labels(here.row, 0))) step->bad_label = 1;
     }
 };
 

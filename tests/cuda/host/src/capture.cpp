@@ -98,3 +98,22 @@ cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatu
         set_if_asked(dependency_count, source.frontier.size());
     });
 }
+
+cudaError_t cudaStreamUpdateCaptureDependencies(cudaStream_t stream, cudaGraphNode_t* dependencies,
+                                                const cudaGraphEdgeData* edges, std::size_t count,
+                                                unsigned flags) {
+    return runtime_call(__func__, [&] {
+        auto& source = resolve(stream);
+        require(source.recording != nullptr, cudaErrorIllegalState, "the stream is not capturing");
+        source.recording->require_valid();
+        require(edges == nullptr && flags == cudaStreamSetCaptureDependencies,
+                cudaErrorInvalidValue, "only setting plain dependencies is modelled");
+        const std::vector nodes(dependencies, dependencies + count);
+        for (auto* const node : nodes)
+            require(std::ranges::count(source.recording->graph->nodes, node,
+                                       &std::unique_ptr<CUgraphNode_st>::get) == 1 &&
+                        std::ranges::count(nodes, node) == 1,
+                    cudaErrorInvalidValue, "a dependency is repeated, or not of this capture");
+        source.frontier = nodes;
+    });
+}

@@ -12,6 +12,7 @@
 #include "nnet/backend/cuda/narrow/product.hpp"
 #include "nnet/backend/cuda/narrow/scoring.hpp"
 #include "nnet/backend/cuda/narrow/square.hpp"
+#include "nnet/backend/cuda/totals.hpp"
 #include "nnet/expr/run_row.hpp"
 
 // NOLINTBEGIN(*-avoid-c-arrays): device code cannot call std::array
@@ -94,22 +95,26 @@ NNET_KERNEL_INLINE unsigned adding_blocks(const product_stage& stage) {
     return (stage.outputs * (stage.inputs + (stage.bias == absent ? 0 : 1)) + 31) / 32;
 }
 
-/// Writes the gradient, with zeros for frozen layers. One more block adds to the tallies. It needs
-/// a float of shared memory for each thread.
+/// Writes the gradient, with zeros for frozen layers. One more block adds to the tallies, and then
+/// gives the verdict, if there is one. It needs a float of shared memory for each thread.
 template <std::size_t Count>
-__global__ void __launch_bounds__(adding_threads)
-    add_blocks(const __grid_constant__ table_arguments<Count> arguments) {
-    const network_table<Count>& table = at<0>(arguments.parts);
-    const device_places& memory = at<1>(arguments.parts);
+__global__ void __launch_bounds__(adding_threads) add_blocks(
+    const __grid_constant__ arguments<verdict_task, network_table<Count>, device_places> given) {
+    const verdict_task& verdict = at<0>(given.parts);
+    const network_table<Count>& table = at<1>(given.parts);
+    const device_places& memory = at<2>(given.parts);
     const unsigned warp = own_warp();
     unsigned index = 0;
     unsigned chunk = blockIdx.x;
     while (index < Count && chunk >= adding_blocks(table.stages[index]))
         chunk -= adding_blocks(table.stages[index++]);
     if (index == Count) {
-        if (warp >= tally_count) return;
-        const double sum = sum_in_warp(memory.block_tallies + warp, memory.blocks, tally_count);
-        if (own_lane() == 0) memory.tallies[warp] += sum;
+        if (warp < tally_count) {
+            const double sum = sum_in_warp(memory.block_tallies + warp, memory.blocks, tally_count);
+            if (own_lane() == 0) memory.tallies[warp] += sum;
+        }
+        __syncthreads(); // The tallies are complete.
+        if (threadIdx.x == 0 && verdict.step != nullptr) verdict.run();
         return;
     }
 

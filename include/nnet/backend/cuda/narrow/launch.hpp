@@ -18,10 +18,10 @@ template <std::size_t Count, class Programs, class Loss>
 void launch_step(cuda_kernels& kernels, const network_table<Count>& table,
                  const device_places& memory, matrix_view<const float> input,
                  const Programs& programs, const Loss& loss) {
-    const table_arguments<Count> common{make_pack(table, memory)};
     const auto train_in = [&]<class Format>(Format /*format*/) {
         if (table.tile.weights == absent)
-            kernels.launch(pack_in_device_memory<Format, Count>, {packing_blocks, threads}, common);
+            kernels.launch(pack_in_device_memory<Format, Count>, {packing_blocks, threads},
+                           table_arguments<Count>{make_pack(table, memory)});
         kernels.launch(
             train_tiles<Format, Count, Programs, Loss>,
             {static_cast<unsigned>(memory.blocks), threads, table.tile.bytes},
@@ -35,7 +35,9 @@ void launch_step(cuda_kernels& kernels, const network_table<Count>& table,
     unsigned blocks = 1; // for the tallies
     for (const product_stage& stage : table.stages) blocks += adding_blocks(stage);
     kernels.launch(add_blocks<Count>, {blocks, adding_threads, adding_threads * sizeof(float)},
-                   common);
+                   arguments<verdict_task, network_table<Count>, device_places>{
+                       make_pack(verdict_task{}, table, memory)});
+    kernels.offer_verdict();
 }
 
 } // namespace nnet::detail::gpu::narrow
