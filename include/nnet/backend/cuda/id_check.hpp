@@ -25,6 +25,11 @@ struct id_check {
     std::size_t limit;
     tally_record* step;
 
+    void touch(footprint memory) const {
+        memory.reads(region::of(ids));
+        memory.writes(region::of(&step->bad_label));
+    }
+
     NNET_KERNEL_INLINE void operator()(const cursor<scalar_lanes<float>>& here) const {
         if (!in_range(ids(here.row, here.lanes.column), limit)) step->bad_label = 1;
     }

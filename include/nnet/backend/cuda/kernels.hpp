@@ -15,9 +15,11 @@
 #include "nnet/backend/cuda/id_check.hpp"
 #include "nnet/backend/cuda/inbox.hpp"
 #include "nnet/backend/cuda/link.hpp"
+#include "nnet/backend/cuda/map_batch.hpp"
 #include "nnet/backend/cuda/map_kernels.hpp"
 #include "nnet/backend/cuda/memory.hpp"
 #include "nnet/backend/cuda/queue.hpp"
+#include "nnet/backend/cuda/rounded_copies.hpp"
 #include "nnet/backend/cuda/row_kernel.hpp"
 #include "nnet/backend/cuda/scatter.hpp"
 #include "nnet/backend/cuda/totals.hpp"
@@ -110,11 +112,12 @@ public:
 
     template <class Program>
     void map(shape size, const Program& program) {
-        if (size.rows == 0) return;
+        if (size.rows == 0 || (size.columns == 0 && !needs_whole_rows<Program>)) return;
         if constexpr (needs_whole_rows<Program>)
             launch_rows(stream(), own().halt, size, program, {});
-        else if (size.columns > 0)
+        else
             launch_map(stream(), own().halt, size, program);
+        if (rounds_factors()) own().copies.offer(stream().recorded(), program);
     }
 
     void map_each(const auto& programs) {
@@ -133,6 +136,7 @@ public:
         launch_rows(mine.stream, {}, size, program,
                     {sums.data(), mine.partials.get<double>(where_, max_row_blocks * tally_count),
                      mine.arrivals.get<unsigned>(where_, 1)});
+        if (rounds_factors()) mine.copies.offer(mine.stream.recorded(), program);
     }
 
     /// What cuBLAS cannot do in its own epilogue becomes one kernel over the raw product.
@@ -146,7 +150,7 @@ public:
     template <class Value, class Epilogue>
     void sum_columns(shape size, const Value& value, const Epilogue& epilogue) {
         if (size.columns > 0)
-            launch_column_sums(stream(), own().scratch, size, value,
+            launch_column_sums(stream(), own().band_sums, size, value,
                                braked<Epilogue>{make_pack(own().halt, epilogue)});
     }
 
@@ -166,6 +170,8 @@ public:
     static step_fault take_fault(totals& sums) { return sums.take_fault(); }
 
     void replay(const auto& work) {
+        own().copies.clear();
+        own().judge.reset();
         try {
             stream().replay(work);
         } catch (...) {
@@ -175,10 +181,19 @@ public:
         own().halt = {};
     }
 
+    /// Says that the arguments of the last launch start with an empty `verdict_task`, which it runs
+    /// at its end. If `accept` comes next, it then needs no kernel of its own.
+    void offer_verdict() {
+        if (stream().recording()) own().judge = stream().recorded().commands.size() - 1;
+    }
+
     /// The verdict stays on the device, where it stops the rest of this replay's updates.
     bool accept(totals& step, totals& running) {
-        launch(verdict_kernel<verdict_task>, {},
-               verdict_task{step.record(), running.record(), running.fault()});
+        const verdict_task task{step.record(), running.record(), running.fault()};
+        command_list& list = stream().recorded();
+        const auto judge = std::exchange(own().judge, std::nullopt);
+        if (!(judge && *judge + 1 == list.commands.size() && list.amend(*judge, task)))
+            launch(verdict_kernel<verdict_task>, {}, task);
         own().halt = running.halt();
         return true;
     }
@@ -212,6 +227,7 @@ private:
         queue stream;
         scratch_buffer scratch = {};
         scratch_buffer keys = {};
+        scratch_buffer band_sums = {};
         scratch_buffer partials = {};
         scratch_buffer arrivals = {};
         std::unique_ptr<blas> products = nullptr;
@@ -219,8 +235,10 @@ private:
         std::unique_ptr<totals> spare = nullptr;
         std::unique_ptr<link> peers = nullptr;
         std::vector<aligned_buffer<float>> outboxes = {};
+        rounded_copies copies = {};
         map_batch batch = {};
         brake halt = {};
+        std::optional<std::size_t> judge = {};
     };
 
     resources& own() {
@@ -244,10 +262,20 @@ private:
                 stride};
     }
 
+    /// Outside a step no copy would be used twice, so cuBLAS gets floats, and leave to round them.
+    bool rounds_factors() { return precision() == precision::bf16 && stream().recording(); }
+
+    factor<__nv_bfloat16> rounded(factor<float> side) {
+        return {own().copies.of(stream(), side.view), side.transposed};
+    }
+
     bool multiply_in_blas(factor<float> a, factor<float> b, const blas_epilogue& form) {
         if (!form.fits || a.columns() == 0) return false;
         const device_scope scope{where_.device};
-        return made(own().products, stream()).multiply(stream(), a, b, form);
+        blas& library = made(own().products, stream());
+        if (!rounds_factors()) return library.multiply(stream(), a, b, form);
+        const auto left = rounded(a);
+        return library.multiply(stream(), left, rounded(b), form);
     }
 
     matrix_view<const float> raw_product(factor<float> a, factor<float> b) {

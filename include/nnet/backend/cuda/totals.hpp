@@ -64,27 +64,39 @@ private:
     device_buffer<tally_record> record_; ///< Freed first, which waits for any kernel.
 };
 
-struct verdict_task {
-    tally_record* step;
-    tally_record* running;
-    step_fault* fault;
-};
-
 /// Moves a step's sums to the running ones, unless something is wrong with it. Steps are counted
 /// here, not passed in, so that this node of a graph never needs editing.
+struct verdict_task {
+    tally_record* step = nullptr;
+    tally_record* running = nullptr;
+    step_fault* fault = nullptr;
+
+    /// For one thread.
+    __device__ __forceinline__ void run() const {
+        const tally_record found = *step;
+        tally_record total = *running;
+        bool finite = true;
+        for (const double sum : found.sums) finite = finite && std::isfinite(sum);
+        if (total.halted != 0 || !finite || found.bad_label != 0) {
+            if (total.halted == 0) fault->bad_label = found.bad_label != 0;
+            fault->skipped = ++total.halted;
+        } else {
+            for (std::size_t i = 0; i < tally_count; ++i) total.sums[i] += found.sums[i];
+        }
+        *running = total;
+        *step = {};
+    }
+
+    void touch(footprint memory) const {
+        memory.writes(region::of(step));
+        memory.writes(region::of(running));
+        memory.writes(region::of(fault));
+    }
+};
+
 template <class Task>
 __global__ void verdict_kernel(const __grid_constant__ Task task) {
-    tally_record& step = *task.step;
-    tally_record& running = *task.running;
-    bool finite = true;
-    for (const double sum : step.sums) finite = finite && std::isfinite(sum);
-    if (running.halted != 0 || !finite || step.bad_label != 0) {
-        if (running.halted == 0) task.fault->bad_label = step.bad_label != 0;
-        task.fault->skipped = ++running.halted;
-    } else {
-        for (std::size_t i = 0; i < tally_count; ++i) running.sums[i] += step.sums[i];
-    }
-    step = {};
+    task.run();
 }
 
 } // namespace nnet::detail::gpu
