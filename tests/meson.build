@@ -8,6 +8,7 @@
 generic_tests = [
   'backend/primitives_test.cpp',
   'expr/expression_test.cpp',
+  'io/cslm_cases_test.cpp',
   'layer/layer_test.cpp',
   'loss/loss_test.cpp',
   'network/branch_test.cpp',
@@ -24,7 +25,9 @@ test_sources = generic_tests + [
   'core/thread_pool_test.cpp',
   'io/branch_files_test.cpp',
   'io/container_test.cpp',
+  'io/cslm_files_test.cpp',
   'io/safetensors_test.cpp',
+  'loss/short_list_test.cpp',
   'train/cpu_guarantees_test.cpp',
 ]
 
@@ -51,5 +54,5 @@ foreach source : test_sources
     support_by_folder.get(fs.parent(source), []),
     dependencies: [doctest_main_dep, nnet_io_dep],
   )
-  test(name, program, suite: 'doctest', timeout: 300)
+  test(name, program, suite: 'doctest', timeout: 300, workdir: meson.project_source_root())
 endforeach

@@ -32,7 +32,7 @@ if get_option('cuda') == 'host'
   )
   foreach name, unit : units
     program = executable(name + '_tests', unit, dependencies: [on_harness, doctest_main_dep])
-    test(name + '_on_host', program, suite: 'doctest', timeout: 900)
+    test(name + '_on_host', program, suite: 'doctest', timeout: 900, workdir: meson.project_source_root())
   endforeach
 
   # For `./dev test cuda-host FILE`, and for clang-tidy.
@@ -112,4 +112,4 @@ foreach name, parts : programs
   }
 endforeach
 # Meson 1.0 runs a custom target only as another program's argument.
-test('cuda_on_gpu', find_program('env'), args: nvcc_programs['gpu_tests'], suite: 'doctest', timeout: 300)
+test('cuda_on_gpu', find_program('env'), args: nvcc_programs['gpu_tests'], suite: 'doctest', timeout: 300, workdir: meson.project_source_root())

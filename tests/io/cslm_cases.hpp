@@ -27,8 +27,8 @@ inline constexpr std::array case_names{
 class golden_case {
 public:
     explicit golden_case(std::string_view name)
-        : folder_{std::filesystem::path{__FILE__}.parent_path() / "cslm/cases" / name} {
-        REQUIRE_MESSAGE(exists(folder_), "run the tests from the folder they were compiled in");
+        : folder_{std::filesystem::path{"tests/io/cslm/cases"} / name} {
+        REQUIRE_MESSAGE(exists(folder_), "run the tests from the project's root");
     }
 
     /// The file from CSLM itself.

@@ -21,5 +21,8 @@ foreach name, command : toolchain_tests
     args: [files(command[0]), command.get(1, []), '--', toolchain_compiler],
     suite: 'toolchain',
     timeout: 900,
+    # It measures CPU time, which a busy core beside it inflates, so it runs last and alone.
+    is_parallel: name != 'compile_cost',
+    priority: name == 'compile_cost' ? -1 : 0,
   )
 endforeach

@@ -187,7 +187,7 @@ TEST_CASE("progress is reported at the end of each epoch") {
     CHECK(last.epoch == 2);
     CHECK(last.rows_done == 23);
     CHECK(last.rows == 23);
-    CHECK(printed(last.statistics) == printed(statistics));
+    CHECK(printed(last.statistics[0]) == printed(statistics));
 }
 
 TEST_CASE("an empty batch or epoch does nothing") {

@@ -161,7 +161,7 @@ inline std::string outline(const architecture& network) {
         line +=
             text(std::string_view{"({;"}.find(line.back()) == std::string_view::npos ? ", " : " ",
                  layer->name, ' ', width(layer->widths.output));
-        if (layer->shares) line += text(" sharing ", *layer->shares);
+        if (const auto owner = layer->shares) line += text(" sharing ", *owner);
         ++layer;
     }
     return printable(line, 4000);

@@ -66,6 +66,8 @@ inline void write_tensor_file(const tensor_file& file, std::ostream& out) {
 [[noreturn]] inline void reject_other_format(std::string_view start) {
     if (start.starts_with("version h"))
         fail<file_error>("is a Git LFS pointer; fetch the file itself with `git lfs pull`");
+    if (start.starts_with("HPerf "))
+        fail<file_error>("is a CSLM model; open it with nnet::cslm::load");
     if (start.starts_with("PK\3\4"))
         fail<file_error>("is a zip archive, as from torch.save, not a safetensors file");
     if (start.starts_with("\x1F\x8B")) fail<file_error>("is compressed with gzip; unpack it first");

@@ -95,8 +95,8 @@ auto loss_following(const Loss& loss, [[maybe_unused]] const Layer& last) {
 
 template <class Loss>
 const Loss& unscaled(const Loss& loss) {
-    return loss;
-} // NOLINT(bugprone-return-const-ref-from-parameter)
+    return loss; // NOLINT(bugprone-return-const-ref-from-parameter)
+}
 
 template <class Loss>
 const Loss& unscaled(const scaled<Loss>& given) {

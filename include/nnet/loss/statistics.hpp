@@ -97,6 +97,7 @@ struct head_statistics : std::array<loss_statistics, Count> {
 
 } // namespace nnet
 
+// NOLINTBEGIN(cert-dcl58-cpp): structured bindings need these
 template <std::size_t Count>
 struct std::tuple_size<nnet::head_statistics<Count>> : std::integral_constant<std::size_t, Count> {
 };
@@ -105,3 +106,4 @@ template <std::size_t Index, std::size_t Count>
 struct std::tuple_element<Index, nnet::head_statistics<Count>> {
     using type = nnet::loss_statistics;
 };
+// NOLINTEND(cert-dcl58-cpp)

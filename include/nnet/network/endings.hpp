@@ -100,7 +100,7 @@ struct head_endings {
     template <std::size_t Head>
     static bool with_final_loss(const Model& model, const Loss& all, const auto& visit) {
         const auto& loss = unscaled(losses::template of<Head>(all));
-        bool absorbed = false;
+        bool absorbed = false; // NOLINT(misc-const-correctness): for some losses
         if constexpr (always_absorbs<Head>() || (fuses && !network::typed)) {
             with_last_layer<Head>(model, [&]<class Layer>([[maybe_unused]] const Layer& last) {
                 if constexpr (absorbing_loss<head_loss<Loss, Head>, Layer>) {

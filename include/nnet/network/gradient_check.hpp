@@ -166,7 +166,7 @@ gradient_check check_gradient(const model<Network, Backend, Fusion>& subject, co
     if (input.rows() == 0) detail::fail("check_gradient: expected at least 1 row, found 0");
     model<Network, reference, Fusion> exact{subject};
     detail::check_loss_count<Loss>(exact, "check_gradient");
-    detail::exact_arrays copies;
+    detail::exact_arrays copies; // NOLINT(misc-const-correctness): it keeps them
     const auto heads = detail::rows_of_heads<Loss>(targets, info).apply([&](const auto&... rows) {
         return detail::make_pack(copies(rows)...);
     });

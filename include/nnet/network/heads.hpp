@@ -62,6 +62,7 @@ private:
 } // namespace detail
 } // namespace nnet
 
+// NOLINTBEGIN(cert-dcl58-cpp): structured bindings need these
 template <class T, std::size_t Count>
 struct std::tuple_size<nnet::head_outputs<T, Count>> : std::integral_constant<std::size_t, Count> {
 };
@@ -70,3 +71,4 @@ template <std::size_t Index, class T, std::size_t Count>
 struct std::tuple_element<Index, nnet::head_outputs<T, Count>> {
     using type = nnet::matrix_view<const T>;
 };
+// NOLINTEND(cert-dcl58-cpp)

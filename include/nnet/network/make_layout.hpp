@@ -25,7 +25,7 @@ namespace nnet::detail {
 template <class Layer>
 void declare_layer(layer_info& info, [[maybe_unused]] layer_room& room) {
     info.name = name_of<Layer>();
-    const auto ask = [&](const auto&... arguments) {
+    const auto ask = [&]([[maybe_unused]] const auto&... arguments) {
         if constexpr (has_parameters<Layer>)
             for (const parameter& declared : Layer::parameters(arguments...))
                 info.parameters.push_back(declared);
@@ -79,29 +79,35 @@ inline void check_wiring(const wiring_fault& fault) {
     }
 }
 
+/// The longest run of the input's columns, from `first` on, that the same layers read.
+inline input_run run_from(std::size_t first, const layout& network, const wiring& wired) {
+    input_run run{first, network.input_width - first, dynamic};
+    for (std::size_t layer = 0; layer < network.layers.size(); ++layer) {
+        const layer_kind kind = network.wired[layer].traits.kind;
+        const std::size_t tokens = kind == layer_kind::lookup ? network.layers[layer].sizes[0] : 0;
+        for (const std::size_t source : network.layers[layer].sources) {
+            const auto [value, begin] = wired.origin(source);
+            const std::size_t end = begin + network.width(source);
+            if (value != 0 || kind == layer_kind::slice || end <= first) continue;
+            run.count = std::min(run.count, (begin > first ? begin : end) - first);
+            if (begin > first) continue;
+            if (run.tokens != dynamic && (run.tokens == 0) != (tokens == 0))
+                fail(network.title(layer), ": column ", first,
+                     " of the input cannot be both a token and a real number");
+            run.tokens = std::min(run.tokens, tokens);
+        }
+    }
+    return run;
+}
+
 /// Sorts the input's columns into tokens, which embeddings read, and reals, which all others do.
 inline void find_input_runs(layout& network, const wiring& wired) {
-    for (input_run run; run.first < network.input_width; run.first += run.count) {
-        run = {run.first, network.input_width - run.first, dynamic};
-        for (std::size_t layer = 0; layer < network.layers.size(); ++layer) {
-            const layer_kind kind = network.wired[layer].traits.kind;
-            const std::size_t tokens =
-                kind == layer_kind::lookup ? network.layers[layer].sizes[0] : 0;
-            for (const std::size_t source : network.layers[layer].sources) {
-                const auto [value, first] = wired.origin(source);
-                const std::size_t end = first + network.width(source);
-                if (value != 0 || kind == layer_kind::slice || end <= run.first) continue;
-                run.count = std::min(run.count, (first > run.first ? first : end) - run.first);
-                if (first > run.first) continue;
-                if (run.tokens != dynamic && (run.tokens == 0) != (tokens == 0))
-                    fail(network.title(layer), ": column ", run.first,
-                         " of the input cannot be both a token and a real number");
-                run.tokens = std::min(run.tokens, tokens);
-            }
-        }
+    for (std::size_t first = 0; first < network.input_width;
+         first += network.input_runs.back().count) {
+        input_run run = run_from(first, network, wired);
         run.from = run.tokens > 0
                        ? std::exchange(network.token_count, network.token_count + run.count)
-                       : run.first - network.token_count;
+                       : first - network.token_count;
         network.input_runs.push_back(run);
     }
 }

@@ -87,6 +87,7 @@ template <class Layer>
 inline constexpr part_rule rule_of = [] {
     part_rule rule{.traits = traits_of<Layer>(), .has_parameters = has_parameters<Layer>};
     if constexpr (has_sizes<Layer>) rule.sizes = Layer::sizes;
+    // NOLINTBEGIN(bugprone-branch-clone): discarded branches look alike
     if constexpr (requires { Layer::input_width(layer_sizes{}); })
         rule.demands = &Layer::input_width;
     else if constexpr (requires { Layer::input_width; })
@@ -95,6 +96,7 @@ inline constexpr part_rule rule_of = [] {
         rule.gives = Layer::output_width;
     else if constexpr (requires { &Layer::output_width; })
         rule.derives = &derived_width<Layer>;
+    // NOLINTEND(bugprone-branch-clone)
     return rule;
 }();
 

@@ -98,7 +98,7 @@ private:
             // A chain that reads a fork has a term to add, which takes a pass of its own.
             if (kind == layer_kind::product)
                 before.chain_joins_next = before.chain_length() > 0 &&
-                                          !(before.forks && before.kind == layer_kind::elementwise);
+                                          (!before.forks || before.kind == layer_kind::product);
             if (kind == layer_kind::elementwise && before.kind <= layer_kind::elementwise &&
                 before.chain_length() < longest_chain_) {
                 ++before.end;

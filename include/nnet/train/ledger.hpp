@@ -29,6 +29,7 @@ public:
     /// Zeros, for each head on its own device.
     static std::vector<totals> blank(activations<Backend>& memory) {
         std::vector<totals> sums;
+        sums.reserve(memory.layout->heads.size());
         for (std::size_t head = 0; head < memory.layout->heads.size(); ++head)
             sums.push_back(memory.sites[memory.layout->site_of_head(head)].kernels().make_totals());
         return sums;
