@@ -60,6 +60,8 @@ void train(const options& given) {
     const auto folder = std::filesystem::absolute(given.model).parent_path();
     if (!std::filesystem::is_directory(folder))
         throw std::runtime_error{folder.string() + ": no such folder"};
+    if (std::filesystem::is_directory(given.model))
+        throw std::runtime_error{given.model + ": is a folder; name a file for the model"};
 
     const lm::corpus text = given.text.empty() ? lm::divide(lm::read_bible(), "bible")
                                                : lm::divide(lm::read_file(given.text), given.text);

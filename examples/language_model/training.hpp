@@ -73,7 +73,7 @@ void train(model& net, const vocabulary& words, const examples& training,
             if (trainer.steps() % 16 == 0 || done == order.size()) {
                 const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
                 nnet::progress_bar{}(
-                    {epoch, done, order.size(), time.count(), {trainer.statistics()}});
+                    {epoch, done, order.size(), time.count(), {&trainer.statistics(), 1}});
             }
         }
 

@@ -6,13 +6,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <fstream>
-#include <functional>
-#include <map>
 #include <stdexcept>
 #include <string>
 #include <system_error>
 #include <unordered_map>
-#include <utility>
 #include <vector>
 
 #include "text.hpp"
@@ -30,13 +27,15 @@ class vocabulary {
 public:
     /// Keeps at most `limit` tokens. The words that do not fit count as unknown.
     vocabulary(const std::vector<sentence>& text, std::size_t limit) {
-        std::map<std::string, std::size_t> counts;
+        std::unordered_map<std::string, std::size_t> counts;
         for (const sentence& words : text)
             for (const std::string& word : words) ++counts[word];
         std::vector<entry> ranked;
         ranked.reserve(counts.size());
         for (const auto& [word, count] : counts) ranked.push_back({word, count});
-        std::ranges::stable_sort(ranked, std::greater{}, &entry::count);
+        std::ranges::sort(ranked, [](const entry& a, const entry& b) {
+            return a.count != b.count ? a.count > b.count : a.word < b.word;
+        });
 
         for (const entry& special : {entry{"<unk>", 0}, {"<s>", 0}, {"</s>", text.size()}})
             add(special);
