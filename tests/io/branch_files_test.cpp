@@ -77,11 +77,18 @@ TEST_CASE("a file with other branches, sharing, sizes or layers is refused") {
     check_mentions(complaint([&] { loaded<nnet::model<network<affine<4>>>>(bytes); }),
                    "other layers share their parameters");
     check_mentions(complaint([&] { loaded<nnet::model<nnet::runtime<affine<dynamic>>>>(bytes); }),
-                   "layer 0 is \"embedding\", which is not among");
+                   "layer 0 is \"embedding\" with 4 outputs, which is not among");
     typed_model other{nnet::seed{1}, {9, {2, 2, 2}, 5}};
     std::istringstream in{bytes};
     check_mentions(complaint([&] { nnet::load(other, in); }),
                    "expects the sizes 2 x 2 x 2, the file has 3 x 1 x 2");
+}
+
+TEST_CASE("a file picks among the fixed widths that a runtime network lists") {
+    using fixed = nnet::runtime<affine<4>, affine<2>>;
+    const nnet::model<fixed> model{nnet::seed{1},
+                                   nnet::blueprint<fixed>{3}.add(affine<4>{}).add(affine<2>{})};
+    CHECK(saved(loaded<nnet::model<fixed>>(saved(model))) == saved(model));
 }
 
 TEST_CASE("a structure that makes no sense is refused before anything is allocated") {
@@ -92,10 +99,11 @@ TEST_CASE("a structure that makes no sense is refused before anything is allocat
     check_mentions(refusal(structure, ".(.;.;.{.;;}."), "has no layers");
     check_mentions(refusal(structure, ".(.;.;.{.;}."), "no joint buffer");
     check_mentions(refusal(structure, "....."), "has 6 layers, but its structure has 5");
+    check_mentions(refusal(structure, std::string(300, '(') + structure), "more than 256 deep");
     check_mentions(refusal(structure, "?"), "unknown sign");
     check_mentions(refusal("\"shares\":1", "\"shares\":0"), "cannot share");
     check_mentions(refusal("\"shares\":1", "\"shares\":77"), "share");
-    check_mentions(refusal("[9,2]", "[9]"), "a width of 0");
+    check_mentions(refusal("[9,2]", "[9]"), "not among");
     check_mentions(refusal("[9,2]", "[16777216,2]"), "the file has 9 x 2");
     check_mentions(refusal("[3,1,2]", "[3,1,99999999999999]"), "too large");
     check_mentions(refusal("[3,1,2]", "[]"), "at least 1 number");

@@ -116,7 +116,8 @@ TEST_CASE_FIXTURE(two_heads, "a head without targets decays, and one that is off
     }
     SUBCASE("off") {
         model.switch_off(head{1});
-        trainer.step(x, targets());
+        values = {}; // its targets are not looked at
+        trainer.epoch(x, targets());
         CHECK(weights(4) == before);
         CHECK(trainer.statistics()[1].weight() == 0);
         model.switch_off(head{0});
@@ -137,11 +138,16 @@ TEST_CASE_FIXTURE(two_heads, "a fault in one head names it, and leaves every hea
     values(0, 0) = std::numeric_limits<float>::infinity();
     CHECK_THROWS_AS((trainer.step(x, targets()), trainer.statistics()), nnet::non_finite_error);
     CHECK(trainer.statistics()[0].weight() == 0);
+    std::get<1>(trainer.loss()).factor = -1;
+    CHECK_REFUSED("head 1: scaled: expected a finite factor", trainer.step(x, targets()));
     labels[2] = -2;
     CHECK_REFUSED("head 0: targets: row 2 has the label -2", trainer.step(x, targets()));
     known.pop_back();
     CHECK_REFUSED("head 1: weights: expected 6", trainer.step(x, targets()));
     CHECK(flat(model) == before);
+    std::get<1>(trainer.loss()).factor = 1;
+    trainer.step(x, two_heads{}.targets());
+    CHECK(trainer.statistics()[0].weight() == 4);
 }
 
 TEST_CASE("a network made at run time refuses losses that do not suit it") {
@@ -179,6 +185,21 @@ TEST_CASE("a row may hold several softmaxes, each with a label of its own") {
     CHECK_REFUSED("row 1 has the label 4 in column 1, but its block has 4",
                   trainer.step(x, ids{{0, 0}, {0, 4}, {0, 0}}));
     CHECK_REFUSED("expected 2 columns of labels", trainer.step(x, ids(3, 3)));
+
+    const ids labels{{1, 3}, {-1, 1}, {0, -1}};
+    const std::vector<std::size_t> sizes{2, 4};
+    tested backend;
+    const auto by_hand = nnet::compute_loss(
+        backend, nnet::cross_entropy{}, model.forward(x, work)[0], nnet::in_blocks{labels, sizes});
+    CHECK(error(by_hand.average_loss(), trainer.evaluate(x, labels).average_loss()) <=
+          float_tolerance);
+    check_step(any_parts{}.add_concat({classifier_part(2), classifier_part(4)}),
+               nnet::in_blocks{labels, sizes}, targets, 4);
+    CHECK_REFUSED("not those of the block_softmax",
+                  trainer.step(x, nnet::in_blocks{labels, std::vector<std::size_t>{4, 2}}));
+    any_model whole{nnet::seed{1}, any_parts{4}.add(classifier_part(8))};
+    CHECK_REFUSED("one softmax over the whole row",
+                  nnet::trainer{whole, nnet::cross_entropy{}, plain_rule}.step(x, labels));
 }
 
 TEST_CASE(
@@ -201,10 +222,17 @@ TEST_CASE(
     const nnet::loss_statistics report =
         nnet::trainer{model, nnet::cross_entropy{}, plain_rule}.epoch(x, labels);
     CHECK(report.weight() == 6);
+    CHECK(report.accuracy() == 0);
     CHECK(error(report.average_loss(),
                 -std::log(p(0, 0) * p(1, 42) * p(2, 21) * p(4, 1) * p(5, 26) * p(6, 42)) / 6) <=
           float_tolerance);
     CHECK(error(flat(model), expected) <= float_tolerance);
+
+    nnet::trainer with_momentum{model, nnet::cross_entropy{}, nnet::sgd{.momentum = 0.9F}};
+    with_momentum.step(x, labels);
+    const floats words = model.parameters().get(1, "weight");
+    with_momentum.step(x, nnet::no_targets{});
+    CHECK(model.parameters().get(1, "weight") == words);
 }
 
 TEST_CASE("an embedding's update adds up repeats, at any size of batch") {
@@ -289,7 +317,7 @@ TEST_CASE("dropout scales in training or at evaluation, and takes a given mask")
     using network = nnet::sequential<
         nnet::input<3>,
         nnet::split<nnet::dropout<0.5>, nnet::dropout<0.25, nnet::scaling::at_evaluation>>>;
-    const nnet::model<network, tested> model{nnet::seed{1}};
+    nnet::model<network, tested> model{nnet::seed{1}};
     const floats x(2, 3, 4);
     nnet::workspace work{model, nnet::max_rows{2}};
     CHECK(exact(model.forward(x, work)[0]) == table(2, 3, 4));
@@ -302,6 +330,8 @@ TEST_CASE("dropout scales in training or at evaluation, and takes a given mask")
     CHECK(exact(scaled) == table{{8, 0, 8}, {0, 0, 8}});
     CHECK(exact(plain) == table{{0, 4, 4}, {0, 4, 0}});
     CHECK(exact(model.backward({x, x}, record)) == table{{8, 4, 12}, {0, 4, 8}});
+    model.set_dropout_rate(0);
+    CHECK(exact(model.backward(model.forward(x, record), record)) == table{{4, 4, 8}, {0, 4, 4}});
     CHECK_REFUSED("its mask has 2 rows, but the input has 1", model.forward(floats(1, 3), record));
     CHECK_REFUSED("expected a mask of 3 columns", record.set_mask(0, floats(2, 2)));
     record.set_mask(0, {});

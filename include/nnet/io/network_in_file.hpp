@@ -2,6 +2,7 @@
 // network, or the whole blueprint of a `runtime` one.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <optional>
@@ -32,7 +33,7 @@ constexpr std::array<std::string_view, sizeof...(Layers)> names_of(layer_list<La
 inline widths dynamic_widths_in(const architecture& found, std::span<const part_rule> rules,
                                 std::span<const std::string_view> names) {
     architecture wanted{rules[0].expects, {}, {}, structure_of(rules)};
-    for (const wired_layer& layer : wirer::wire(rules, {}).layers) {
+    for (const wired_layer& layer : wire(rules, {}).layers) {
         const std::size_t index = wanted.layers.size();
         wanted.layers.push_back(
             {std::string{names[index]}, layer.widths, {}, shared_with(layer.owner, index)});
@@ -41,19 +42,28 @@ inline widths dynamic_widths_in(const architecture& found, std::span<const part_
     return widths_for(rules, found.input, found.layers);
 }
 
-/// Adds the first of `Layers` that has the record's name.
+inline bool allows(const part_rule& rule, const layer_record& record) {
+    const auto fits = [](std::size_t wanted, std::size_t found) {
+        return wanted == dynamic || wanted == found;
+    };
+    return fits(rule.gives.value_or(dynamic), record.widths.output) &&
+           (rule.takes_list() || std::ranges::equal(rule.sizes, record.sizes, fits));
+}
+
+/// Adds the first of `Layers` that has the record's name, and its widths where they are fixed.
 template <class Network, class... Layers>
 void add_named_layer(blueprint_parts<Network>& parts, const layer_record& record,
                      std::type_identity<std::variant<Layers...>> /*kinds*/) {
     const auto add = [&]<class Layer>(std::type_identity<Layer> /*kind*/) {
-        if (name_of<Layer>() != record.name) return false;
+        if (name_of<Layer>() != record.name || !allows(rule_of<Layer>, record)) return false;
         parts.add_layer(Layer{},
                         widths_for(std::span{&rule_of<Layer>, 1}, 0, std::span{&record, 1}));
         return true;
     };
     if (!(add(std::type_identity<Layers>{}) || ...))
         fail<file_error>("layer ", parts.layers.size(), " is \"", printable(record.name),
-                         "\", which is not among the layers that the network lists");
+                         "\" with ", record.widths.output,
+                         " outputs, which is not among the layers that the network lists");
 }
 
 template <class Network>

@@ -145,6 +145,7 @@ struct class_softmax : detail::class_factored {
 
     static constexpr std::array sizes{Sizes...};
     static constexpr bool scores_labels = true;
+    static constexpr bool one_distribution = true;
 };
 
 } // namespace nnet

@@ -48,6 +48,7 @@ constexpr auto softmax_slope(const auto& y, const auto& dy) { return y * (dy - r
 struct softmax {
     static constexpr needs backward_needs = needs::output;
     static constexpr bool row_wise = true;
+    static constexpr bool one_distribution = true;
 
     static void forward(const auto& pass) {
         detail::run_softmax(pass.backend, pass.output, pass.input);
@@ -62,6 +63,7 @@ struct softmax {
 struct log_softmax {
     static constexpr needs backward_needs = needs::output;
     static constexpr bool row_wise = true;
+    static constexpr bool one_distribution = true;
 
     static void forward(const auto& pass) {
         const detail::softmax_of row{pass.input};

@@ -94,6 +94,7 @@ struct layer_traits {
     bool needs_output = false;
     bool row_wise = false;
     bool noisy = false;
+    bool one_distribution = false; ///< Each row of its output is one softmax.
     bool has_blocks =
         false; ///< Its `sizes` are blocks of the output, each with a label of its own.
     bool scores_labels = false; ///< As the last of a head, it has a shorter way to a loss.
@@ -120,6 +121,7 @@ constexpr layer_traits traits_of() {
             traits.kind = Layer::kind;
         traits.row_wise = requires { requires Layer::row_wise; };
         traits.has_blocks = requires { requires Layer::has_blocks; };
+        traits.one_distribution = requires { requires Layer::one_distribution; };
         traits.scores_labels = requires { requires Layer::scores_labels; };
     }
     return traits;

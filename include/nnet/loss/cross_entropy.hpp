@@ -76,7 +76,11 @@ struct cross_entropy {
         static_assert(suits<Layer> || !detail::gives_probabilities<Layer>,
                       "nnet: this network ends in softmax: use plain nnet::cross_entropy");
         constexpr bool logs = Input == scores::probabilities && std::same_as<Layer, log_softmax>;
-        return cross_entropy<(logs ? scores::log_probabilities : Input)>{reduction};
+        const cross_entropy<(logs ? scores::log_probabilities : Input)> loss{reduction};
+        if constexpr (detail::traits_of<Layer>().has_blocks)
+            return detail::blockwise<cross_entropy>{loss};
+        else
+            return loss;
     }
 
 private:

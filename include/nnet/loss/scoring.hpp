@@ -48,7 +48,7 @@ void tally_loss(auto& kernels, [[maybe_unused]] const Loss& loss, const scored_o
         for (std::size_t k = 0; k < labels.columns(); ++k) {
             const auto column = rows.with(labels.slice_columns(k, 1));
             tally_rows(kernels, within_block(loss),
-                       output.part(output.form().block(k, labels.columns())),
+                       output.part(output.form().block(rows.targets, k)),
                        target_tree(column.targets), weight_tree(column), totals);
         }
     } else if constexpr (is_blockwise<Loss>) {

@@ -2,6 +2,7 @@
 // the dense row.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <concepts>
 #include <cstddef>
@@ -27,16 +28,18 @@ inline constexpr std::int32_t no_label = -1;
 /// Stands for the targets of a head that has none in this batch. Its weights still decay.
 struct no_targets {};
 
-/// One head's targets with a factor for each row, on top of any in `row_info`. A row of weight 0
-/// has no target for that head. It holds views, so both must outlive it.
-template <class Targets, class Weights>
-struct with_weights {
-    const Targets& targets; // NOLINT(*-ref-data-members)
-    const Weights& weights; // NOLINT(*-ref-data-members)
+/// Several labels in each row: a column for each block of the outputs, counted from its start. A
+/// plain matrix of labels stands for the blocks of a last `block_softmax`, or else for equal ones.
+template <class Label>
+struct in_blocks {
+    matrix_view<const Label> labels;
+    std::span<const std::size_t> sizes = {};
+
+    [[nodiscard]] std::size_t rows() const { return labels.rows(); }
 };
 
-template <class Targets, class Weights>
-with_weights(const Targets&, const Weights&) -> with_weights<Targets, Weights>;
+template <class Matrix>
+in_blocks(const Matrix&, std::span<const std::size_t>) -> in_blocks<typename Matrix::value_type>;
 
 /// What the rows of a batch carry besides inputs and targets.
 template <class T = float>
@@ -47,21 +50,10 @@ struct row_info {
 
 namespace detail {
 
-/// A column of labels for each block of a row's outputs.
-template <class Label>
-struct label_blocks {
-    matrix_view<const Label> labels;
-
-    [[nodiscard]] std::size_t rows() const { return labels.rows(); }
-};
-
-template <class Label>
-label_blocks(matrix_view<const Label>) -> label_blocks<Label>;
-
 template <class Targets>
 inline constexpr bool is_label_blocks = false;
 template <class Label>
-inline constexpr bool is_label_blocks<label_blocks<Label>> = true;
+inline constexpr bool is_label_blocks<in_blocks<Label>> = true;
 
 template <class Targets>
 concept plain_labels = std::integral<typename Targets::value_type>;
@@ -91,8 +83,8 @@ auto as_targets(const Targets& targets) {
         return matrix_view<const std::ranges::range_value_t<Targets>>{
             std::ranges::data(targets), std::ranges::size(targets), 1};
     } else if constexpr (plain_labels<Targets>) {
-        return label_blocks<typename Targets::value_type>{targets};
-    } else if constexpr (std::same_as<Targets, no_targets>) {
+        return in_blocks<typename Targets::value_type>{targets};
+    } else if constexpr (std::same_as<Targets, no_targets> || is_label_blocks<Targets>) {
         return targets;
     } else if constexpr (std::convertible_to<Targets, sparse_view<T>>) {
         return static_cast<sparse_view<T>>(targets);
@@ -105,6 +97,25 @@ auto as_targets(const Targets& targets) {
     }
 }
 
+} // namespace detail
+
+/// One head's targets with a factor for each row, on top of any in `row_info`. A row of weight 0
+/// has no target for that head. It holds views of both.
+template <class View, class T>
+struct with_weights {
+    View targets;
+    std::span<const T> weights;
+
+    with_weights(const auto& given, std::span<const T> factors)
+        : targets{detail::as_targets<T>(given)}, weights{factors} {}
+};
+
+template <class Targets, class Weights, class T = std::ranges::range_value_t<Weights>>
+with_weights(const Targets& targets, const Weights&)
+    -> with_weights<decltype(detail::as_targets<T>(targets)), T>;
+
+namespace detail {
+
 template <class T>
 matrix_view<const T> as_column(std::span<const T> values) {
     return values.empty() ? matrix_view<const T>{} : matrix_view{values.data(), values.size(), 1};
@@ -116,11 +127,10 @@ auto as_head_rows(const Targets& targets, const row_info<T>& info) {
                                                           {as_column(info.weights)}};
 }
 
-template <class T, class Targets, class Weights>
-auto as_head_rows(const with_weights<Targets, Weights>& given, const row_info<T>& info) {
-    return head_rows<T, decltype(as_targets<T>(given.targets)), 2>{
-        as_targets<T>(given.targets),
-        {as_column(info.weights), as_column(std::span<const T>{given.weights})}};
+template <class T, class View>
+auto as_head_rows(const with_weights<View, T>& given, const row_info<T>& info) {
+    return head_rows<T, View, 2>{given.targets,
+                                 {as_column(info.weights), as_column(given.weights)}};
 }
 
 /// The same rows, with `change(array)` for each view or sparse view in them.
@@ -129,7 +139,7 @@ auto with_arrays(head_rows<T, Targets, Weights> rows, const auto& change) {
     for (auto& weights : rows.weights)
         if (weights.columns() > 0) weights = change(weights);
     if constexpr (is_label_blocks<Targets>)
-        return rows.with(label_blocks{change(rows.targets.labels)});
+        return rows.with(in_blocks{change(rows.targets.labels), rows.targets.sizes});
     else if constexpr (std::same_as<Targets, no_targets>)
         return rows;
     else
@@ -166,10 +176,15 @@ struct output_form {
     shape size;
     layer_sizes blocks = {}; ///< Those of a last `block_softmax`.
 
-    /// The block of one of `count` columns of labels. Without a `block_softmax` all are equal.
-    [[nodiscard]] column_block block(std::size_t index, std::size_t count) const {
-        if (blocks.empty()) return {index, index * (size.columns / count), size.columns / count};
-        return {index, sum_of(blocks.first(index)), blocks[index]};
+    bool one_distribution = false; ///< The last layer makes a whole row sum to 1.
+
+    /// The block of one column of labels.
+    template <class Label>
+    [[nodiscard]] column_block block(const in_blocks<Label>& targets, std::size_t index) const {
+        const layer_sizes sizes = targets.sizes.empty() ? blocks : targets.sizes;
+        const std::size_t equal = size.columns / targets.labels.columns();
+        if (sizes.empty()) return {index, index * equal, equal};
+        return {index, sum_of(sizes.first(index)), sizes[index]};
     }
 };
 
@@ -181,15 +196,29 @@ void check_columns(matrix_view<const Label> /*labels*/, output_form output) {
 }
 
 template <class Label>
-void check_columns(label_blocks<Label> targets, output_form output) {
+void check_columns(in_blocks<Label> targets, output_form output) {
     const std::size_t count = targets.labels.columns();
-    if (!output.blocks.empty() && count != output.blocks.size())
-        fail("targets: expected ", output.blocks.size(),
-             " columns of labels, one for each block, found ", count);
-    if (output.blocks.empty() &&
-        (count == 0 || output.size.columns % count != 0 || output.size.columns == count))
-        fail("targets: ", count, " columns of labels do not cut the ", output.size.columns,
-             " outputs into equal blocks of 2 or more");
+    const std::size_t width = output.size.columns;
+    const layer_sizes sizes = targets.sizes.empty() ? output.blocks : targets.sizes;
+    if (count > 1 && output.one_distribution)
+        fail("targets: found ", count,
+             " columns of labels, but the last layer has one softmax over the whole row; use "
+             "block_softmax");
+    if (!output.blocks.empty() && !std::ranges::equal(sizes, output.blocks))
+        fail("targets: their blocks are not those of the block_softmax");
+    if (sizes.empty()) {
+        if (count == 0 || width % count != 0 || width == count)
+            fail("targets: ", count, " columns of labels do not cut the ", width,
+                 " outputs into equal blocks of 2 or more; give the sizes with in_blocks");
+    } else if (count != sizes.size()) {
+        fail("targets: expected ", sizes.size(), " columns of labels, one for each block, found ",
+             count);
+    } else if (sum_of(sizes) != width || std::ranges::any_of(sizes, [=](std::size_t size) {
+                   return size == 0 || size > width;
+               })) {
+        fail("targets: expected blocks, none of them empty, that add up to the ", width,
+             " outputs");
+    }
 }
 
 template <class T>
@@ -228,8 +257,7 @@ void for_each_ids([[maybe_unused]] const Targets& targets, output_form output,
         const auto labels = targets.labels;
         for (std::size_t k = 0; k < labels.columns(); ++k)
             visit(id_columns<typename decltype(labels)::value_type>{
-                labels.slice_columns(k, 1), output.block(k, labels.columns()).count, id_use::label,
-                k});
+                labels.slice_columns(k, 1), output.block(targets, k).count, id_use::label, k});
     } else if constexpr (requires { targets.entries; }) {
         visit(std::pair{targets, output.size.columns});
     }

@@ -69,8 +69,13 @@ public:
 
     matrix_view<const scalar> constants(std::size_t layer) const { return kept(constants_, layer); }
     matrix_view<const scalar> mask(std::size_t layer) const      { return kept(masks_, layer); }
-    void set_mask(std::size_t layer, matrix_view<const scalar> values) { keep(masks_, layer, values); }
     // clang-format on
+
+    /// It stands in for noise, so its zeros are put below every rate, even a rate of 0.
+    void set_mask(std::size_t layer, matrix_view<const scalar> values) {
+        const auto noise = keep(masks_, layer, values);
+        kernels().map(noise.shape(), assign(noise, 2 * noise - 1));
+    }
 
     /// Room for one term of a value's gradient, laid out as that is.
     matrix_view<scalar> term(std::size_t value, std::size_t rows) {
@@ -87,12 +92,14 @@ private:
         buffer values = {};
     };
 
-    void keep(std::vector<layer_matrix>& list, std::size_t layer,
-              matrix_view<const scalar> values) {
+    matrix_view<scalar> keep(std::vector<layer_matrix>& list, std::size_t layer,
+                             matrix_view<const scalar> values) {
         if (list.size() <= layer) list.resize(layer + 1);
         if (list[layer].size != values.shape())
             list[layer] = {values.shape(), kernels().allocate(values.size())};
-        kernels().upload({list[layer].values.data(), values.rows(), values.columns()}, values);
+        const matrix_view copy{list[layer].values.data(), values.rows(), values.columns()};
+        kernels().upload(copy, values);
+        return copy;
     }
 
     static matrix_view<const scalar> kept(const std::vector<layer_matrix>& list,

@@ -23,7 +23,8 @@ inline output_form form_of_head(const layout& network, std::size_t head, std::si
     const std::size_t last = network.heads[head].end_layer - 1;
     return {{rows, network.heads[head].width},
             network.wired[last].traits.has_blocks ? layer_sizes{network.layers[last].sizes}
-                                                  : layer_sizes{}};
+                                                  : layer_sizes{},
+            network.wired[last].traits.one_distribution};
 }
 
 template <class Loss, class Model>
@@ -116,13 +117,23 @@ struct head_endings {
         return absorbed;
     }
 
-    /// Throws unless each loss suits its head.
-    static fusion_plan make_plan(const Model& model, const Loss& all) {
-        check_loss_count<Loss>(model, "trainer");
-        std::array<bool, losses::count> absorbed{};
+    /// Their options can change between steps. A step must not stop once some head has been scored.
+    static void check_options(const Loss& all) {
         for_each_index<losses::count>([&](auto head) {
             check_in_head(head, losses::count, [&] {
                 factor_of(losses::template of<head>(all));
+                check_settings(unscaled(losses::template of<head>(all)));
+            });
+        });
+    }
+
+    /// Throws unless each loss suits its head.
+    static fusion_plan make_plan(const Model& model, const Loss& all) {
+        check_loss_count<Loss>(model, "trainer");
+        check_options(all);
+        std::array<bool, losses::count> absorbed{};
+        for_each_index<losses::count>([&](auto head) {
+            check_in_head(head, losses::count, [&] {
                 absorbed[head] = with_final_loss<head>(
                     model, all, [](const auto& loss) { check_settings(loss); });
             });

@@ -145,6 +145,7 @@ struct network_traits {
     using objects = typename layers::objects;
 
     static constexpr bool typed = true;
+    static constexpr std::size_t typed_layers = layers::size;
     static constexpr auto rules = unpacked<part_list, parts>::rules;
     static constexpr bool opens_with_input = !rules.empty() && rules[0].kind == part_kind::input;
     static_assert(opens_with_input, "nnet: a network starts with nnet::input<width>");
@@ -163,7 +164,7 @@ struct network_traits {
     static constexpr inference inferred = [] {
         inference result;
         if (!opens_with_input || layers::size == 0) return result;
-        const wiring network = wirer::wire(rules, {});
+        const wiring network = wire(rules, {});
         result.fault = network.fault;
         result.heads = std::max<std::size_t>(network.outputs.size(), 1);
         std::ranges::copy(network.outputs, result.outputs.begin());
@@ -198,6 +199,7 @@ struct network_traits<runtime<Layers...>> {
     using objects = std::vector<layer>;
 
     static constexpr bool typed = false;
+    static constexpr std::size_t typed_layers = 0;
     static constexpr bool splits = true;
     static constexpr bool may_share = true;
     static constexpr bool has_tables = ((rule_of<Layers>.traits.kind == layer_kind::lookup) || ...);

@@ -41,6 +41,7 @@ class view_list {
 
 public:
     template <std::convertible_to<view> Matrix>
+        requires(!std::convertible_to<const Matrix&, std::span<const view>>)
     view_list(const Matrix& one) : one_(one) {}
     view_list(const T* data, std::size_t rows, std::size_t columns) : one_{data, rows, columns} {}
     view_list(const T* data, std::size_t rows, std::size_t columns, std::size_t stride)

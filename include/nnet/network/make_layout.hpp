@@ -75,6 +75,8 @@ inline void check_wiring(const wiring_fault& fault) {
     case cause::empty_head: fail("the head that ends before layer ", fault.layer, " has no layers");
     case cause::tokens:
         fail("layer ", fault.layer, " is an embedding, so it must read the network's input");
+    case cause::depth:
+        fail("the branches near layer ", fault.layer, " nest more than ", max_fork_depth, " deep");
     case cause::nesting: fail("the branches near layer ", fault.layer, " do not nest");
     }
 }
@@ -123,7 +125,7 @@ inline std::vector<part_kind> structure_of(std::span<const part_rule> rules) {
 inline shared_layout make_layout(std::span<const part_rule> rules,
                                  std::span<const layer_declarer> declarers, const widths& given) {
     check_given(rules, given);
-    const wiring wired = wirer::wire(rules, given.values);
+    const wiring wired = wire(rules, given.values);
     for (const wired_layer& layer : wired.layers) check_width(layer.widths.output);
     check_wiring(wired.fault);
     layout network;

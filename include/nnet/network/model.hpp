@@ -117,7 +117,7 @@ public:
     [[nodiscard]] static constexpr std::size_t layer_count()
         requires traits::typed
     {
-        return layer_objects::count;
+        return traits::typed_layers;
     }
 
     /// Tokens and real numbers together.
@@ -144,13 +144,13 @@ public:
 
     /// A layer's own object, with its settings: `model.layer<2>().rate`.
     template <std::size_t Index>
-        requires(Index < layer_objects::count)
+        requires(Index < traits::typed_layers)
     [[nodiscard]] const auto& layer() const {
         return detail::at<Index>(inside_.layers);
     }
 
     template <std::size_t Index>
-        requires(Index < layer_objects::count)
+        requires(Index < traits::typed_layers)
     void set_layer(const detail::type_at<Index, layer_objects>& changed) {
         detail::check_layer(layout(), Index, changed);
         detail::at<Index>(inside_.layers) = changed;

@@ -67,27 +67,25 @@ constexpr bool can_be_absorbed(const wired_layer& last) { return last.follows &&
 
 class planner {
 public:
-    /// `absorbed` says for each head, if not empty, whether its last layer is the loss's to run.
-    static constexpr fusion_plan plan(std::span<const wired_layer> layers,
-                                      std::size_t longest_chain, std::span<const bool> absorbed) {
-        planner work{layers, longest_chain};
-        for (std::size_t i = 0; i < layers.size(); ++i) {
-            const bool left_out =
-                layers[i].ends_head && !absorbed.empty() && absorbed[layers[i].first_head];
-            if (!left_out) work.add(i);
-            if (layers[i].ends_head) work.result_.outputs.push_back(left_out ? i : i + 1);
-        }
-        work.find_lifetimes();
-        return std::move(work.result_);
-    }
-
-private:
     constexpr planner(std::span<const wired_layer> layers, std::size_t longest_chain)
         : layers_{layers}, longest_chain_{longest_chain},
           result_{{}, std::vector<value_plan>(layers.size() + 1), {}} {
         result_.stages.reserve(layers.size());
     }
 
+    /// `absorbed` says for each head, if not empty, whether its last layer is the loss's to run.
+    constexpr fusion_plan plan(std::span<const bool> absorbed) && {
+        for (std::size_t i = 0; i < layers_.size(); ++i) {
+            const bool left_out =
+                layers_[i].ends_head && !absorbed.empty() && absorbed[layers_[i].first_head];
+            if (!left_out) add(i);
+            if (layers_[i].ends_head) result_.outputs.push_back(left_out ? i : i + 1);
+        }
+        find_lifetimes();
+        return std::move(result_);
+    }
+
+private:
     constexpr void add(std::size_t index) {
         const wired_layer& layer = layers_[index];
         const layer_kind kind = layer.traits.kind;
@@ -161,9 +159,9 @@ struct static_plan {
         arrays result;
         if (traits::inferred.fault.what != wiring_fault::cause::none) return result;
         constexpr std::array<bool, sizeof...(Absorbed)> absorbed{Absorbed...};
-        for (const stage& step :
-             planner::plan(traits::inferred.wired, longest_chain<Network>(Steps), absorbed).stages)
-            result.stages[result.stage_count++] = step;
+        const fusion_plan plan =
+            planner{traits::inferred.wired, longest_chain<Network>(Steps)}.plan(absorbed);
+        for (const stage& step : plan.stages) result.stages[result.stage_count++] = step;
         return result;
     }();
 

@@ -47,8 +47,8 @@ using plan_of = typename model_traits<Model>::template plan<>;
 
 template <class Model>
 fusion_plan make_plan(const Model& model, std::span<const bool> absorbed = {}) {
-    return planner::plan(inside(model.parameters()).layout->wired, model_traits<Model>::longest,
-                         absorbed);
+    return planner{inside(model.parameters()).layout->wired, model_traits<Model>::longest}.plan(
+        absorbed);
 }
 
 template <class Model>

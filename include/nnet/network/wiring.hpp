@@ -49,6 +49,7 @@ struct wiring_fault {
         after_split,
         empty_head,
         tokens,
+        depth,
         nesting, ///< Only a damaged file has this one.
     };
 
@@ -98,20 +99,21 @@ struct wiring {
     }
 };
 
+inline constexpr std::size_t max_fork_depth = 256;
+
 class wirer {
 public:
-    /// The first rule is the network's `input`. Widths beyond those `given` stay `dynamic`.
-    static constexpr wiring wire(std::span<const part_rule> rules,
-                                 std::span<const widths::entry> given) {
-        wirer walk{given};
-        walk.result_.layers.reserve(rules.size());
-        walk.result_.input_width = walk.resolve(rules[0].expects);
-        if (walk.result_.input_width == 0) walk.refuse(cause::width);
-        for (std::size_t i = 1; i < rules.size() && walk.good(); ++i) walk.add(rules[i]);
-        if (!walk.forks_.empty() || !walk.shares_.empty()) walk.refuse(cause::nesting);
-        if (walk.good()) walk.end_head(0);
-        if (walk.good()) walk.finish();
-        return std::move(walk.result_);
+    constexpr explicit wirer(std::span<const widths::entry> given) : given_{given} {}
+
+    constexpr wiring wire(std::span<const part_rule> rules) && {
+        result_.layers.reserve(rules.size());
+        result_.input_width = resolve(rules[0].expects);
+        if (result_.input_width == 0) refuse(cause::width);
+        for (std::size_t i = 1; i < rules.size() && good(); ++i) add(rules[i]);
+        if (!forks_.empty() || !shares_.empty()) refuse(cause::nesting);
+        if (good()) end_head(0);
+        if (good()) finish();
+        return std::move(result_);
     }
 
 private:
@@ -130,8 +132,6 @@ private:
         std::size_t place = 0;
         std::size_t owner = 0;
     };
-
-    constexpr explicit wirer(std::span<const widths::entry> given) : given_{given} {}
 
     [[nodiscard]] constexpr bool good() const { return result_.fault.what == cause::none; }
 
@@ -159,6 +159,7 @@ private:
     constexpr void add(const part_rule& rule) {
         const bool reads = rule.kind <= part_kind::split;
         if (reads && after_split_) return refuse(cause::after_split);
+        if (forks_.size() > max_fork_depth) return refuse(cause::depth);
         switch (rule.kind) {
         case part_kind::layer: return add_layer(rule);
         case part_kind::input: return expect(rule.expects, result_.width(current_));
@@ -294,5 +295,10 @@ private:
     std::vector<share> shares_;
     std::vector<share> owners_;
 };
+
+/// The first rule is the network's `input`. Widths beyond those `given` stay `dynamic`.
+constexpr wiring wire(std::span<const part_rule> rules, std::span<const widths::entry> given) {
+    return wirer{given}.wire(rules);
+}
 
 } // namespace nnet::detail

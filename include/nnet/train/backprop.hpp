@@ -96,12 +96,13 @@ struct objective {
     }
 
 private:
-    static constexpr bool has_classes = endings::fuses && endings::network::has_classes;
+    static constexpr bool has_classes = endings::network::has_classes;
 
     template <std::size_t Head, class Rows>
     static constexpr bool may_score_classes =
         has_classes && std::same_as<head_loss<Loss, Head>, cross_entropy<>> &&
-        plain_labels<typename Rows::targets_type>;
+        (plain_labels<typename Rows::targets_type> ||
+         std::same_as<typename Rows::targets_type, no_targets>);
 
     static bool scores_classes(const layout& network, std::size_t layer) {
         return network.wired[layer].traits.scores_labels && network.slots_of(layer)[0].users == 1;

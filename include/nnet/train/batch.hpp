@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <utility>
 
@@ -20,6 +21,7 @@ template <class T, class Heads>
 struct batch {
     inputs<T> input;
     Heads heads;
+    std::array<bool, Heads::count> on{}; ///< The arrays of a head that is off are never looked at.
 
     [[nodiscard]] std::size_t rows() const { return input.rows(); }
 
@@ -39,6 +41,7 @@ struct batch {
     void check_sizes(const layout& network) const {
         check_input(network, input);
         for_each_index<Heads::count>([&](auto head) {
+            if (!on[head]) return;
             check_in_head(head, Heads::count, [&] {
                 detail::check_sizes(at<head>(heads), form_of_head(network, head, rows()));
             });
@@ -49,6 +52,7 @@ struct batch {
     void for_each_ids(const layout& network, const auto& visit) const {
         detail::for_each_ids(network, input, [&](const auto& ids) { visit(ids, std::size_t{0}); });
         for_each_index<Heads::count>([&](auto head) {
+            if (!on[head]) return;
             check_in_head(head, Heads::count, [&] {
                 detail::for_each_ids(
                     at<head>(heads).targets, form_of_head(network, head, rows()),
@@ -61,21 +65,26 @@ private:
     template <std::size_t... Head>
     [[nodiscard]] auto changed(const layout& network, const auto& change,
                                std::index_sequence<Head...> /*all*/) const {
-        const auto on = [&change](std::size_t site) {
+        const auto at_site = [&change](std::size_t site) {
             return [&change, site](auto array) { return change(array, site); };
         };
-        using changed_heads = pack<decltype(with_arrays(at<Head>(heads), on(0)))...>;
+        const auto change_head = [&](std::size_t head, const auto& rows) {
+            using changed_rows = decltype(with_arrays(rows, at_site(0)));
+            return on[head] ? with_arrays(rows, at_site(network.site_of_head(head)))
+                            : changed_rows{};
+        };
+        using changed_heads = pack<decltype(change_head(Head, at<Head>(heads)))...>;
         return batch<T, changed_heads>{
-            with_arrays(input, on(0)),
-            {{with_arrays(at<Head>(heads), on(network.site_of_head(Head)))}...}};
+            with_arrays(input, at_site(0)), {{change_head(Head, at<Head>(heads))}...}, on};
     }
 };
 
 template <class Loss, class T>
-auto make_batch(const layout& network, const inputs<T>& input, const auto& targets,
-                const row_info<T>& info) {
-    const batch<T, decltype(rows_of_heads<Loss>(targets, info))> rows{
-        input, rows_of_heads<Loss>(targets, info)};
+auto make_batch(const layout& network, const flags& heads_on, const inputs<T>& input,
+                const auto& targets, const row_info<T>& info) {
+    batch<T, decltype(rows_of_heads<Loss>(targets, info))> rows{input,
+                                                                rows_of_heads<Loss>(targets, info)};
+    for (std::size_t head = 0; head < rows.on.size(); ++head) rows.on[head] = heads_on[head] != 0;
     rows.check_sizes(network);
     return rows;
 }

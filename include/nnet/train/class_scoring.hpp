@@ -116,17 +116,26 @@ public:
             expr::program(
                 assign(words_, where(inside, logits, -std::numeric_limits<double>::infinity())),
                 assign(ids_, where(inside, of_row(line::first) + expr::column, -1))));
-        // The two losses add up, but a row's weight counts once.
+        // The two losses add up, but a row's weight counts once, and neither finds the best word.
         const auto tally = [&](matrix_view<T> y, typename line::column target, double counted) {
             const auto loss = loss_program(cross_entropy<scores::logits>{sum_or_mean}, as_tree(y),
                                            one_hot<T>{{}, of_row(target)}, weight_tree(rows), y,
                                            y.columns(), scale);
             kernels.tally(y.shape(),
-                          expr::program(loss, assign(score::weight, score::weight * counted)),
+                          expr::program(loss, assign(score::weight, score::weight * counted),
+                                        assign(score::correct, expr::zero)),
                           totals);
         };
         tally(classes_, line::group, 1);
         tally(words_, line::place, 0);
+    }
+
+    template <std::size_t Weights>
+    void forward(const head_rows<T, no_targets, Weights>& /*rows*/, reduction /*sum_or_mean*/,
+                 gradient_scale /*scale*/, auto& /*totals*/) const {
+        for (const auto& [values, none] :
+             {std::pair{lines_, 0}, {classes_, 0}, {words_, 0}, {ids_, -1}})
+            here_.kernels().map(values.shape(), assign(values, none));
     }
 
     void input_gradient() const {

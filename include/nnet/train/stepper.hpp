@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <optional>
 
@@ -44,6 +45,7 @@ public:
     template <class Batch>
     [[nodiscard]] bool step(Model& model, const goal_type& goal, const Optimiser& optimiser,
                             const Batch& given) {
+        goal_type::endings::check_options(*goal.loss);
         const bool in_tiles = tiles_ && tiles_type::takes(given);
         if (!in_tiles && given.rows() > memory_.wanted.rows) grow(model, given.rows());
         [[maybe_unused]] const auto call = memory_.enter();

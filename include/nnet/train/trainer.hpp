@@ -20,6 +20,7 @@
 #include "nnet/loss/loss.hpp"
 #include "nnet/loss/statistics.hpp"
 #include "nnet/loss/targets.hpp"
+#include "nnet/network/heads.hpp"
 #include "nnet/network/plan_text.hpp"
 #include "nnet/train/batch.hpp"
 #include "nnet/train/batch_gatherer.hpp"
@@ -192,7 +193,8 @@ private:
     [[nodiscard]] auto sized_batch(inputs input, const Targets& targets,
                                    const row_info<scalar>& info) const {
         stepper_.memory().check_serves(detail::inside(model_->parameters()), "trainer");
-        return detail::make_batch<Loss>(*stepper_.layout(), input, targets, info);
+        return detail::make_batch<Loss>(*stepper_.layout(), detail::inside(*model_).heads_on, input,
+                                        targets, info);
     }
 
     static const statistics_type& reported(const statistics_list& each) {
@@ -225,8 +227,15 @@ private:
     template <class Batch>
     void train(const Batch& rows) {
         if (rows.rows() == 0) return;
-        if (std::ranges::count(detail::inside(*model_).heads_on, 1) == 0)
-            detail::fail("trainer: every head is switched off");
+        bool any_head = false;
+        for (std::size_t index = 0; index < losses::count; ++index) {
+            if (!model_->is_on(head{index})) continue;
+            if (!rows.on[index])
+                detail::fail("trainer: head ", index,
+                             " was switched on within an epoch that has left out its targets");
+            any_head = true;
+        }
+        if (!any_head) detail::fail("trainer: every head is switched off");
         report(stepper_.take_fault(*model_));
         const bool accepted = stepper_.step(*model_, goal(rows.rows()), optimiser_, rows);
         ++steps_;

@@ -103,7 +103,7 @@ private:
 
 /// As much of a layout as a network type gives without its `dynamic` widths.
 inline layout sketch_of(std::span<const part_rule> rules, std::span<const std::string_view> names) {
-    const wiring wired = wirer::wire(rules, {});
+    const wiring wired = wire(rules, {});
     layout sketch;
     sketch.structure = structure_of(rules);
     sketch.wired = wired.layers;
