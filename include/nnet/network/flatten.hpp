@@ -168,12 +168,13 @@ struct network_traits {
         result.fault = network.fault;
         result.heads = std::max<std::size_t>(network.outputs.size(), 1);
         std::ranges::copy(network.outputs, result.outputs.begin());
-        for (std::size_t i = 0; const wired_layer& layer : network.layers) {
+        for (std::size_t i = 0; i < network.layers.size(); ++i) {
+            const wired_layer& layer = network.layers[i];
             for (const std::size_t width : {layer.widths.input, layer.widths.output})
                 if (width != dynamic && width > result.widest_known) result.widest_known = width;
             result.shares = result.shares || layer.owner != i;
             result.is_chain = result.is_chain && layer.follows && !result.shares;
-            result.wired[i++] = layer;
+            result.wired[i] = layer;
         }
         return result;
     }();

@@ -73,6 +73,8 @@ public:
         result_.stages.reserve(layers.size());
     }
 
+    constexpr ~planner() = default; // nvcc would not make the implicit one constexpr
+
     /// `absorbed` says for each head, if not empty, whether its last layer is the loss's to run.
     constexpr fusion_plan plan(std::span<const bool> absorbed) && {
         for (std::size_t i = 0; i < layers_.size(); ++i) {

@@ -105,6 +105,8 @@ class wirer {
 public:
     constexpr explicit wirer(std::span<const widths::entry> given) : given_{given} {}
 
+    constexpr ~wirer() = default; // nvcc would not make the implicit one constexpr
+
     constexpr wiring wire(std::span<const part_rule> rules) && {
         result_.layers.reserve(rules.size());
         result_.input_width = resolve(rules[0].expects);
