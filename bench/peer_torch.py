@@ -32,7 +32,8 @@ def captured(step: Step) -> Step:
     with torch.cuda.graph(graph):
         loss = step()
 
-    def replay() -> torch.Tensor:
+    # The graph holds only the addresses of the step's tensors, so the step must stay alive.
+    def replay(_step: Step = step) -> torch.Tensor:
         graph.replay()
         return loss
 

@@ -170,8 +170,8 @@ public:
         const verdict_task task{step.record(), running.record(), running.fault()};
         command_list& list = stream().recorded();
         const auto judge = std::exchange(own().judge, std::nullopt);
-        if (!(judge && *judge + 1 == list.commands.size() && list.amend(*judge, task)))
-            launch(verdict_kernel<verdict_task>, {}, task);
+        const bool joins = judge && *judge + 1 == list.commands.size() && list.amend(*judge, task);
+        if (!joins) launch(verdict_kernel<verdict_task>, {}, task);
         own().halt = running.halt();
         return true;
     }

@@ -62,18 +62,19 @@ public:
     matrix_view<const __nv_bfloat16> of(queue& stream, matrix_view<const float> original) {
         command_list& list = stream.recorded();
         const auto writer = list.last_writer(region::of(original));
-        const auto found = std::find_if(known_.rbegin(), known_.rend(), [&](const entry& each) {
+        const auto found = std::ranges::find_if(known_, [&](const entry& each) {
             const matrix_view<const float> view = each.twin.original;
             return each.writer == writer && view.data() == original.data() &&
                    view.shape() == original.shape() && view.stride() == original.stride();
         });
-        const bool is_known = found != known_.rend();
-        if (is_known && found->twin.copy.data() != nullptr) return found->twin.copy;
+        const bool is_known = found != known_.end();
+        mirror& twin =
+            is_known ? found->twin : known_.emplace_back(entry{{original, {}}, writer}).twin;
+        if (twin.copy.data() != nullptr) return twin.copy;
 
-        const mirror twin{original, room_for(stream.where(), original.shape())};
-        if (!(is_known && writer && list.amend(*writer, twin)))
-            launch_map(stream, {}, original.shape(), rounding{twin});
-        known_.push_back({twin, writer});
+        twin.copy = room_for(stream.where(), original.shape());
+        const bool made_by_writer = is_known && writer && list.amend(*writer, twin);
+        if (!made_by_writer) launch_map(stream, {}, original.shape(), rounding{twin});
         return twin.copy;
     }
 
