@@ -72,16 +72,21 @@ struct removing {
         split, decltype(rest_of_all(split<Heads...>{}, std::index_sequence_for<Heads...>{}))>>;
 };
 
+/// The number that a layer had before `count` layers from `first` on were taken out.
+constexpr std::size_t former_index(std::size_t index, std::size_t first, std::size_t count) {
+    return index < first ? index : index + count;
+}
+
 /// Copies the layers of `from` but for `Count` from `First` on, in order, to the start of `to`.
 template <std::size_t First, std::size_t Count, class To, class From>
 void keep_layers(To& to, const From& from) {
     const layout& network = *inside(from.parameters()).layout;
     for_each_index<From::layer_count() - Count>([&](auto index) {
         at<index>(inside(to).layers) =
-            at<(index < First ? index : index + Count)>(inside(from).layers);
+            at<former_index(decltype(index)::value, First, Count)>(inside(from).layers);
     });
     for (std::size_t index = 0; index < From::layer_count() - Count; ++index) {
-        const std::size_t old = index < First ? index : index + Count;
+        const std::size_t old = former_index(index, First, Count);
         to.set_training(index, from.training(old));
         const auto slots = inside(to.parameters()).layout->slots_of(index);
         for (std::size_t i = 0; i < slots.size(); ++i)

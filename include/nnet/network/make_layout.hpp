@@ -21,21 +21,24 @@
 
 namespace nnet::detail {
 
+template <class Layer, class... Sizes>
+void declare_memory([[maybe_unused]] layer_info& info, [[maybe_unused]] layer_room& room,
+                    [[maybe_unused]] Sizes... sizes) {
+    if constexpr (has_parameters<Layer>)
+        for (const parameter& declared : Layer::parameters(info.widths, sizes...))
+            info.parameters.push_back(declared);
+    if constexpr (requires { Layer::saved_width(layer_widths{}, Sizes{}...); })
+        room.saved_width = Layer::saved_width(info.widths, sizes...);
+}
+
 /// Fills in what only a layer's type knows.
 template <class Layer>
-void declare_layer(layer_info& info, [[maybe_unused]] layer_room& room) {
+void declare_layer(layer_info& info, layer_room& room) {
     info.name = name_of<Layer>();
-    const auto ask = [&]([[maybe_unused]] const auto&... arguments) {
-        if constexpr (has_parameters<Layer>)
-            for (const parameter& declared : Layer::parameters(arguments...))
-                info.parameters.push_back(declared);
-        if constexpr (requires { Layer::saved_width(arguments...); })
-            room.saved_width = Layer::saved_width(arguments...);
-    };
     if constexpr (has_sizes<Layer>)
-        ask(info.widths, layer_sizes{info.sizes});
+        declare_memory<Layer>(info, room, layer_sizes{info.sizes});
     else
-        ask(info.widths);
+        declare_memory<Layer>(info, room);
     if constexpr (requires { &Layer::constants; }) room.constants = &Layer::constants;
 }
 
