@@ -31,7 +31,7 @@ struct timer {
     double operator()(Loss loss, std::size_t /*batch on the CPU*/) const {
         nnet::model<Network, nnet::cuda> model{nnet::seed{1}, backend};
         nnet::trainer trainer{model, loss, nnet::sgd{.learn_rate = 0.01F}, {.batch = batch}};
-        const nnet::device_matrix input{backend, bench::random_rows(batch, model.input_width(), 1)};
+        const nnet::device_matrix input{backend, bench::random_input(model, batch)};
         const nnet::device_matrix targets{backend,
                                           bench::random_targets(loss, batch, model.output_width())};
         const int burst = batch * model.parameter_count() < 200'000'000 ? 200 : 20;

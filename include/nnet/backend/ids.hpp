@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -54,20 +55,20 @@ template <class Id>
 /// For ids on a device, it waits.
 template <class Kernels, class Id>
 void check_ids([[maybe_unused]] const Kernels& kernels, const id_columns<Id>& given) {
-    const auto ids = given.ids;
+    const auto check_row = [&](std::size_t row, std::span<const Id> ids) {
+        for (std::size_t column = 0; column < ids.size(); ++column)
+            if (!in_range(ids[column], given.limit))
+                refuse_id(given.use, ids[column], {row, given.first + column}, given.limit);
+    };
     if constexpr (Kernels::is_device) {
-        if (kernels.in_device_memory(ids.data())) {
-            if (const auto bad = kernels.find_bad_id(ids, given.limit))
-                refuse_id(given.use, bad->second,
-                          {bad->first / ids.columns(), given.first + bad->first % ids.columns()},
-                          given.limit);
+        if (kernels.in_device_memory(given.ids.data())) {
+            if (const auto bad = kernels.find_bad_row(given.ids, given.limit))
+                check_row(bad->first, bad->second);
             return;
         }
     }
-    for (std::size_t row = 0; row < ids.rows(); ++row)
-        for (std::size_t column = 0; column < ids.columns(); ++column)
-            if (!in_range(ids(row, column), given.limit))
-                refuse_id(given.use, ids(row, column), {row, given.first + column}, given.limit);
+    for (std::size_t row = 0; row < given.ids.rows(); ++row)
+        check_row(row, {&given.ids(row, 0), given.ids.columns()});
 }
 
 } // namespace nnet::detail

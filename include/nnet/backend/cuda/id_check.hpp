@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "nnet/backend/cuda/memory.hpp"
 #include "nnet/backend/cuda/totals.hpp"
@@ -36,29 +37,32 @@ struct id_check {
 };
 
 template <class Id>
-struct is_bad_id {
+struct has_bad_id {
     matrix_view<const Id> ids;
     std::size_t limit;
 
-    NNET_KERNEL_INLINE bool operator()(std::size_t place) const {
-        return !in_range(ids(place / ids.columns(), place % ids.columns()), limit);
+    NNET_KERNEL_INLINE bool operator()(std::size_t row) const {
+#pragma unroll 1
+        for (std::size_t column = 0; column < ids.columns(); ++column)
+            if (!in_range(ids(row, column), limit)) return true;
+        return false;
     }
 };
 
-/// The first id that is out of range, and its place, counted row after row. It waits.
+/// The first row with an id that is out of range, and a copy of it. It waits.
 template <class Id>
-std::optional<std::pair<std::size_t, Id>>
-find_bad_id(const cuda_options& where, matrix_view<const Id> ids, std::size_t limit) {
+std::optional<std::pair<std::size_t, std::vector<Id>>>
+find_bad_row(const cuda_options& where, matrix_view<const Id> ids, std::size_t limit) {
     const thrust::counting_iterator<std::size_t> first{0};
-    const std::size_t place = with_thrust(where.device, [&] {
+    const std::size_t row = with_thrust(where.device, [&] {
         return *thrust::find_if(thrust::cuda::par.on(where.stream), first,
-                                first + static_cast<std::ptrdiff_t>(ids.size()),
-                                is_bad_id<Id>{ids, limit});
+                                first + static_cast<std::ptrdiff_t>(ids.rows()),
+                                has_bad_id<Id>{ids, limit});
     });
-    if (place == ids.size()) return std::nullopt;
-    Id id{};
-    copy<Id>(where, {&id, 1, 1}, {&ids(place / ids.columns(), place % ids.columns()), 1, 1});
-    return std::pair{place, id};
+    if (row == ids.rows()) return std::nullopt;
+    std::vector<Id> found(ids.columns());
+    copy<Id>(where, found, ids.slice_rows(row, 1));
+    return std::pair{row, std::move(found)};
 }
 
 } // namespace nnet::detail::gpu

@@ -72,8 +72,8 @@ public:
     }
 
     template <class Id>
-    [[nodiscard]] auto find_bad_id(matrix_view<const Id> ids, std::size_t limit) const {
-        return gpu::find_bad_id(where_, ids, limit);
+    [[nodiscard]] auto find_bad_row(matrix_view<const Id> ids, std::size_t limit) const {
+        return gpu::find_bad_row(where_, ids, limit);
     }
 
     [[nodiscard]] device_scope enter() {
