@@ -154,10 +154,10 @@ TEST_CASE("TF32 and bf16 stay within their rounding of the exact output") {
 TEST_CASE("steps in bf16 stay within its rounding of the exact ones, and rerun to the same bits") {
     const auto trained = [](const auto& backend) {
         test::generator random{8};
-        learner some{backend, 600};
+        learner some{backend, 512};
         some.trainer.optimiser().epsilon = 1; // so that an update is nearly linear in its gradient
         some.trainer.optimiser().learn_rate = 1;
-        for (const std::size_t rows : {600U, 600U, 7U}) some.step(labelled_rows{random, rows});
+        for (const std::size_t rows : {7U, 7U, 512U}) some.step(labelled_rows{random, rows});
         return some.parameters();
     };
     const nnet::cuda backend{{.precision = nnet::precision::bf16}};

@@ -74,6 +74,7 @@ public:
 
 private:
     void continue_after(std::span<const std::size_t> commands, cudaStream_t capturing) const {
+        if (commands.size() == 1 && commands.front() + 1 == ends_.size()) return; // as it stands
         std::vector<cudaGraphNode_t> nodes;
         for (const std::size_t index : commands)
             nodes.insert(nodes.end(), ends_[index].begin(), ends_[index].end());
