@@ -10,6 +10,7 @@
 #include "nnet/core/error.hpp"
 #include "nnet/core/pack.hpp"
 #include "nnet/loss/loss.hpp"
+#include "nnet/loss/target_checks.hpp"
 #include "nnet/loss/targets.hpp"
 
 namespace nnet::detail {

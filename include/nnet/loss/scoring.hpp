@@ -9,6 +9,7 @@
 #include "nnet/core/matrix_view.hpp"
 #include "nnet/loss/loss.hpp"
 #include "nnet/loss/statistics.hpp"
+#include "nnet/loss/target_checks.hpp"
 #include "nnet/loss/targets.hpp"
 
 namespace nnet {

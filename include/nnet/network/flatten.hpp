@@ -20,7 +20,7 @@
 #include "nnet/layer/traits.hpp"
 #include "nnet/network/combinators.hpp"
 #include "nnet/network/part_rules.hpp"
-#include "nnet/network/wiring.hpp"
+#include "nnet/network/wirer.hpp"
 
 namespace nnet::detail {
 

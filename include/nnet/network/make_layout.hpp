@@ -17,7 +17,7 @@
 #include "nnet/network/flatten.hpp"
 #include "nnet/network/layout.hpp"
 #include "nnet/network/part_rules.hpp"
-#include "nnet/network/wiring.hpp"
+#include "nnet/network/wirer.hpp"
 
 namespace nnet::detail {
 

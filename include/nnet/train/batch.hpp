@@ -9,6 +9,7 @@
 #include "nnet/core/pack.hpp"
 #include "nnet/layer/layer.hpp"
 #include "nnet/loss/per_head.hpp"
+#include "nnet/loss/target_checks.hpp"
 #include "nnet/loss/targets.hpp"
 #include "nnet/network/endings.hpp"
 #include "nnet/network/inputs.hpp"
