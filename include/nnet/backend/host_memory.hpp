@@ -77,13 +77,14 @@ protected:
     /// For `scatter`. The result lasts until the next call.
     place_keys sort_places(matrix_view<const T> ids, std::size_t table_rows) {
         reserve_ids(ids.size());
-        std::size_t count = 0;
-        for (std::size_t row = 0, place = 0; row < ids.rows(); ++row)
-            for (std::size_t position = 0; position < ids.columns(); ++position, ++place)
+        place_keys places = place_keys::for_ids(ids.shape());
+        for (std::size_t row = 0; row < ids.rows(); ++row)
+            for (std::size_t position = 0; position < ids.columns(); ++position)
                 if (const std::uint64_t id = row_of(ids(row, position), table_rows); id != no_row)
-                    keys_[count++] = place_keys::key(id, place);
-        std::ranges::sort(std::span{keys_}.first(count));
-        return {keys_.data(), count, ids.columns()};
+                    keys_[places.count++] = places.key(id, row, position);
+        std::ranges::sort(std::span{keys_}.first(places.count));
+        places.sorted = keys_.data();
+        return places;
     }
 
 private:

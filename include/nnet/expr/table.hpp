@@ -73,13 +73,18 @@ struct position_multiples {
 struct place_keys {
     const std::uint64_t* sorted = nullptr;
     std::size_t count = 0;
-    std::size_t positions = 0; ///< The columns of the matrix.
+    std::size_t position_bits = 0; ///< A place is a row and a position, parted without a division.
 
     static constexpr unsigned place_bits = 39;
 
-    /// Places with no row come last.
-    NNET_KERNEL_INLINE static std::uint64_t key(std::uint64_t row, std::size_t place) {
-        return row << place_bits | place;
+    static place_keys for_ids(shape ids) {
+        return {.position_bits = static_cast<std::size_t>(std::bit_width(ids.columns - 1))};
+    }
+
+    /// Places with no row of the table come last.
+    [[nodiscard]] NNET_KERNEL_INLINE std::uint64_t key(std::uint64_t table_row, std::size_t row,
+                                                       std::size_t position) const {
+        return table_row << place_bits | row << position_bits | position;
     }
 
     NNET_KERNEL_INLINE static bool has_row(std::uint64_t key) {
@@ -101,11 +106,17 @@ struct place_keys {
         cursor<Lanes> here{lanes, row(first)};
         auto sum = Lanes::broadcast(0);
         for (std::size_t index = first; index < count && row(index) == here.row; ++index) {
-            const std::size_t place = sorted[index] & ((std::uint64_t{1} << place_bits) - 1);
-            sum = Lanes::apply(op::add{}, sum, term(lanes, place / positions, place % positions));
+            const std::size_t place = low(sorted[index], place_bits);
+            sum = Lanes::apply(op::add{}, sum,
+                               term(lanes, place >> position_bits, low(place, position_bits)));
         }
         here.variables[0] = sum;
         epilogue(here);
+    }
+
+private:
+    NNET_KERNEL_INLINE static std::uint64_t low(std::uint64_t value, std::size_t bits) {
+        return value & ((std::uint64_t{1} << bits) - 1);
     }
 };
 

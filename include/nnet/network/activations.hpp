@@ -36,9 +36,10 @@ public:
         kernels().reserve({std::max(needs.rows, most), widest, std::max(widest, most)});
         if (needs.backward) kernels().reserve_ids(needs.rows * network.most_ids());
         for (std::size_t layer = 0; const layer_room& room : network.rooms) {
-            if (room.constants != nullptr && room.site == site)
-                keep(constants_, layer,
-                     matrix<scalar>{room.constants(network.layers[layer].sizes).view()});
+            if (room.constants != nullptr && room.site == site) {
+                const matrix<scalar> values(room.constants(network.layers[layer].sizes).view());
+                keep(constants_, layer, values.view());
+            }
             ++layer;
         }
     }

@@ -42,7 +42,6 @@ struct has_bad_id {
     std::size_t limit;
 
     NNET_KERNEL_INLINE bool operator()(std::size_t row) const {
-#pragma unroll 1
         for (std::size_t column = 0; column < ids.columns(); ++column)
             if (!in_range(ids(row, column), limit)) return true;
         return false;

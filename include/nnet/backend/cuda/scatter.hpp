@@ -21,11 +21,13 @@ struct make_key {
 
     matrix_view<const float> ids;
     std::size_t table_rows;
+    place_keys form;
     std::uint64_t* keys;
 
     NNET_KERNEL_INLINE void operator()(const thread_cursor& here) const {
-        const std::size_t place = here.row * ids.columns() + here.lanes.column;
-        keys[place] = place_keys::key(row_of(ids(here.row, here.lanes.column), table_rows), place);
+        const std::size_t position = here.lanes.column;
+        keys[here.row * ids.columns() + position] =
+            form.key(row_of(ids(here.row, position), table_rows), here.row, position);
     }
 };
 
@@ -42,7 +44,7 @@ struct merge_runs {
 
     NNET_KERNEL_INLINE void operator()(const thread_cursor& here) const {
         const std::uint64_t key = from[here.lanes.column];
-        const std::size_t first = here.lanes.column / (run * ways) * (run * ways);
+        const std::size_t first = here.lanes.column & ~(run * ways - 1); // both are powers of 2
         std::size_t index = first;
         for (std::size_t begin = first; begin < first + run * ways && begin < count; begin += run)
             index += smaller(from + begin, count - begin < run ? count - begin : run, key);
@@ -80,12 +82,13 @@ inline place_keys sort_places(queue& stream, scratch_buffer& scratch, matrix_vie
     const std::size_t count = ids.size();
     auto* keys = scratch.get<std::uint64_t>(stream.where(), 2 * count);
     auto* spare = keys + count;
-    launch_map(stream, {}, ids.shape(), make_key{ids, table_rows, keys});
+    const place_keys form = place_keys::for_ids(ids.shape());
+    launch_map(stream, {}, ids.shape(), make_key{ids, table_rows, form, keys});
     for (std::size_t run = 1; run < count; run *= merge_runs::ways) {
         launch_map(stream, {}, {1, count}, merge_runs{keys, spare, count, run});
         std::swap(keys, spare);
     }
-    return {keys, count, ids.columns()};
+    return {keys, count, form.position_bits};
 }
 
 } // namespace nnet::detail::gpu
