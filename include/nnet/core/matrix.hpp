@@ -43,12 +43,12 @@ public:
         : shape_{rows, columns}, values_(detail::checked_size(shape_), value) {}
 
     matrix(std::initializer_list<std::initializer_list<T>> rows)
-        : shape_{rows.size(), rows.size() == 0 ? 0 : rows.begin()->size()} {
-        for (const auto& row : rows) {
+        : matrix(rows.size(), rows.size() == 0 ? 0 : rows.begin()->size()) {
+        for (T* next = data(); const auto& row : rows) {
             if (row.size() != shape_.columns)
                 detail::fail("matrix: the first row has ", shape_.columns, " values, another has ",
                              row.size());
-            values_.insert(values_.end(), row);
+            next = std::copy(row.begin(), row.end(), next);
         }
     }
 
