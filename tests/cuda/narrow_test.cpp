@@ -245,7 +245,7 @@ TEST_CASE("a narrow network may have any widths up to 128") {
         {1, 1, 1, 1, 1}, {32, 64, 64, 64, 16}, {128, 128, 113, 8, 128}};
     while (shapes.size() < 8) {
         shapes.emplace_back();
-        for (int i = 0; i < 5; ++i) shapes.back().values.push_back(random.size(1, 128));
+        for (int i = 0; i < 5; ++i) shapes.back().values.emplace_back(random.size(1, 128));
     }
     for (const nnet::widths& widths : shapes) {
         const auto model = whole_model(random, widths);

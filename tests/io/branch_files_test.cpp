@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "io/saving.hpp"
 #include "io/support.hpp"
 #include "nnet/io/safetensors.hpp"
 #include "support/branching.hpp"
@@ -23,18 +24,6 @@ using network =
                nnet::split<nnet::class_softmax<dynamic>, affine<dynamic>>>;
 using typed_model = nnet::model<network<shared<1, affine<4>>>>;
 using any_model = nnet::model<test::any_network>;
-
-std::string saved(const auto& source) {
-    std::ostringstream out;
-    nnet::save(source, out);
-    return out.str();
-}
-
-template <class Model>
-Model loaded(const std::string& bytes) {
-    std::istringstream in{bytes};
-    return nnet::load<Model>(in);
-}
 
 typed_model example() { return {nnet::seed{1}, {9, {3, 1, 2}, 5}}; }
 

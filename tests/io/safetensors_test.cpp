@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "io/saving.hpp"
 #include "io/support.hpp"
 #include "nnet/nnet.hpp"
 
@@ -33,18 +34,6 @@ model tuned() {
     result.set_layer<1>({.epsilon = 1e-3F});
     result.set_training(3, {1 / 3.0F, 2, 1500.5F, true});
     return result;
-}
-
-std::string saved(const auto& source) {
-    std::ostringstream out;
-    nnet::save(source, out);
-    return out.str();
-}
-
-template <class Model>
-Model loaded(const std::string& bytes) {
-    std::istringstream in{bytes};
-    return nnet::load<Model>(in);
 }
 
 void check_is_tuned(const model& found) {

@@ -32,8 +32,8 @@ struct examples {
 
     examples(generator& random, std::size_t rows, const nnet::widths& widths)
         : inputs{random.values(rows, widths.values.front()[0])},
-          labels{random.labels(rows, widths.values.back()[0])}, weights{random.values(1, rows, 0, 2)} {
-    }
+          labels{random.labels(rows, widths.values.back()[0])},
+          weights{random.values(1, rows, 0, 2)} {}
 };
 
 } // namespace test
