@@ -42,7 +42,8 @@ public:
     matrix(std::size_t rows, std::size_t columns, T value = T{})
         : shape_{rows, columns}, values_(detail::checked_size(shape_), value) {}
 
-    matrix(std::initializer_list<std::initializer_list<T>> rows)
+    /// Inlined, GCC 12.2 with AVX-512 copies a constant row such as {2, 2, 0, 0} as {2, 2, 2, 2}.
+    [[gnu::noinline]] matrix(std::initializer_list<std::initializer_list<T>> rows)
         : matrix(rows.size(), rows.size() == 0 ? 0 : rows.begin()->size()) {
         for (T* next = data(); const auto& row : rows) {
             if (row.size() != shape_.columns)

@@ -6,6 +6,7 @@
 // not visited, so its cost does not depend on the table's size.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 

@@ -60,7 +60,12 @@ public:
     trainer(Model& model, Loss loss, Optimiser optimiser, const trainer_options& options = {})
         : model_{&model}, loss_{std::move(loss)}, optimiser_{std::move(optimiser)},
           options_{checked(options)},
-          stepper_{model, loss_, optimiser_, choose_backend(), options.batch} {}
+          stepper_{model, loss_, optimiser_, choose_backend(), options.batch} {
+        // A loss that does not suit the last layer says so here, not from deep inside a step.
+        if constexpr (requires { requires !losses::several && Model::layer_count() > 0; })
+            detail::loss_following(detail::unscaled(loss_),
+                                   model.template layer<Model::layer_count() - 1>());
+    }
 
     /// One update from one batch. An empty batch does nothing. It allocates nothing, except to
     /// record a stretch, and on a device when it first meets a size of batch.
