@@ -44,6 +44,12 @@ if meson.is_subproject()
   subdir_done()
 endif
 
+# With a header of its own, which only programs that want it include.
+mpi_dep = dependency('', required: false)
+if not meson.is_cross_build()
+  mpi_dep = dependency('ompi-c', required: false, include_type: 'system')
+endif
+
 subdir('tests')
 if get_option('cuda') != 'off'
   subdir_done()

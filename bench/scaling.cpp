@@ -1,9 +1,7 @@
 // Times what must cost next to nothing: heads apart rather than joined, and a larger table.
 //
 // The two sides of each comparison take turns in one process, so that they meet the same noise.
-#include <algorithm>
 #include <array>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -15,11 +13,12 @@
 #include <string>
 #include <vector>
 
+#include "turns.hpp"
 #include "workloads.hpp"
 
 namespace {
 
-using nnet::dynamic;
+using bench::compare, bench::print_row, nnet::dynamic;
 
 constexpr std::size_t batch = 128;
 constexpr std::size_t head_count = 8;
@@ -31,44 +30,6 @@ using head = nnet::sequential<nnet::affine<dynamic>, nnet::softmax>;
 using apart = trunk<nnet::split<head, head, head, head, head, head, head, head>>;
 using joined = trunk<nnet::affine<dynamic>, nnet::block_softmax<dynamic>>;
 using language_model = bench::lm<8192, 128, 256, dynamic>;
-
-using step = std::function<void()>;
-
-double median(std::vector<double> values) {
-    std::ranges::sort(values);
-    return values[values.size() / 2];
-}
-
-/// The median microseconds of a step, over about 50 ms.
-double take_turn(const step& run) {
-    using clock = std::chrono::steady_clock;
-    std::vector<double> times;
-    for (const auto end = clock::now() + std::chrono::milliseconds{50};
-         times.size() < 3 || clock::now() < end;) {
-        const auto start = clock::now();
-        run();
-        times.push_back(std::chrono::duration<double, std::micro>{clock::now() - start}.count());
-    }
-    return median(times);
-}
-
-void print_row(const std::string& title, const auto&... cells) {
-    std::cout << std::left << std::setw(36) << title << std::right;
-    ((std::cout << std::setw(11) << cells), ...) << '\n' << std::flush;
-}
-
-void compare(const std::string& title, const step& base, const step& other, std::size_t rounds) {
-    std::vector<double> base_times;
-    std::vector<double> other_times;
-    std::vector<double> ratios;
-    for (std::size_t round = 0; round < rounds; ++round) {
-        base_times.push_back(take_turn(base));
-        other_times.push_back(take_turn(other));
-        ratios.push_back(other_times.back() / base_times.back());
-    }
-    print_row(title, median(base_times), median(other_times), median(ratios),
-              std::ranges::min(ratios), std::ranges::max(ratios));
-}
 
 void compare_heads(const nnet::cpu& backend, std::size_t width, std::size_t classes,
                    std::size_t rounds) {

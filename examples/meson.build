@@ -1,6 +1,17 @@
 # Builds the example programs.
 executable('fashion_mnist', 'fashion_mnist/main.cpp', dependencies: [nnet_io_dep, zlib_dep])
 
+if mpi_dep.found()
+  distributed = executable('distributed', 'distributed/main.cpp', dependencies: [nnet_io_dep, zlib_dep, mpi_dep])
+  test(
+    'distributed',
+    find_program(meson.project_build_root() / 'readers/bin/python', 'python3'),
+    args: [files('distributed/test.py'), distributed, mpirun_program.full_path(), mpirun],
+    suite: 'examples',
+    timeout: 300,
+  )
+endif
+
 language_model = executable(
   'language_model',
   'language_model/main.cpp',

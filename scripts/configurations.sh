@@ -2,12 +2,13 @@
 
 configurations=(native clang asan tsan avx512 avx2 portable neon cuda cuda-host)
 build_packages=(g++ meson ninja-build pkg-config libboost-dev libhwy-dev doctest-dev
-    nlohmann-json3-dev zlib1g-dev libcli11-dev libicu-dev)
+    nlohmann-json3-dev zlib1g-dev libcli11-dev libicu-dev libprotozero-dev libopenmpi-dev openmpi-bin)
 jobs=${NNET_JOBS:-$(getconf _NPROCESSORS_ONLN)}
 
 # packages_of NAME: what a configuration needs besides build_packages.
 packages_of() {
     case $1 in
+        native) echo python3-venv ;;
         clang) echo clang-19 ;;
         asan | tsan) echo clang-19 libclang-rt-19-dev llvm-19 ;; # llvm-19 puts lines in reports
         cuda-host) echo "$(packages_of asan)" libboost-context-dev ;;

@@ -1,10 +1,20 @@
 # Runs the test suite in named configurations and adds up the results, for `./dev test`.
 
+# Other projects' own readers, which the tests open our files with.
+python_readers=(tensorboard==2.22.0)
+
+install_readers() {
+    [[ -x build/readers/bin/pip ]] || python3 -m venv build/readers
+    build/readers/bin/pip install --quiet --disable-pip-version-check --no-compile \
+        "${python_readers[@]}"
+}
+
 # test_configuration NAME: leaves Meson's log of results, or none if the build fails.
 test_configuration() {
     local options=(-C "$(folder_of "$1")" --no-rebuild --print-errorlogs --num-processes "$jobs")
     [[ $1 == native ]] || options+=(--no-suite toolchain)
     [[ $1 == neon ]] && options+=(--timeout-multiplier 4)
+    [[ $1 != native ]] || install_readers || return
     configure "$1" && compile "$1" && meson test "${options[@]}"
 }
 

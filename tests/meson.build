@@ -1,37 +1,63 @@
-# Builds one doctest program for each test file.
+# Builds the doctest programs.
 #
 # A test that is a script goes in `suite: 'toolchain'`, which ./dev runs in the native configuration
 # only. It exits with 77 to say that it was skipped.
 
-# Each entry is '<folder>/<name>_test.cpp', with a name of its own. The generic ones take their
-# backend from support/backend.hpp, so that they can be built for CUDA too.
-generic_tests = [
-  'backend/primitives_test.cpp',
-  'expr/expression_test.cpp',
-  'io/cslm_cases_test.cpp',
-  'layer/layer_test.cpp',
-  'loss/loss_test.cpp',
-  'network/branch_test.cpp',
-  'network/fusion_test.cpp',
-  'network/model_test.cpp',
-  'optim/optimiser_test.cpp',
-  'train/heads_test.cpp',
-  'train/trainer_test.cpp',
-]
-generic_test_sources = files(generic_tests)
-test_sources = generic_tests + [
-  'backend/cpu_test.cpp',
-  'core/containers_test.cpp',
-  'core/thread_pool_test.cpp',
-  'io/branch_files_test.cpp',
-  'io/container_test.cpp',
-  'io/cslm_files_test.cpp',
-  'io/safetensors_test.cpp',
-  'loss/short_list_test.cpp',
-  'train/cpu_guarantees_test.cpp',
-]
+# Each entry is '<folder>/<name>_test.cpp', with a name of its own. The files of a group are joined
+# into one program, so that the templates that they share are compiled once. The generic ones take
+# their backend from support/backend.hpp, and are built for CUDA too.
+test_groups = {
+  'networks': {
+    'generic': [
+      'io/cslm_cases_test.cpp',
+      'network/branch_test.cpp',
+      'network/fusion_test.cpp',
+      'network/model_test.cpp',
+      'train/heads_test.cpp',
+    ],
+    'cpu': [
+      'io/branch_files_test.cpp',
+      'io/container_test.cpp',
+      'io/cslm_files_test.cpp',
+      'io/safetensors_test.cpp',
+      'train/cpu_guarantees_test.cpp',
+    ],
+  },
+  'formulas': {
+    'generic': [
+      'backend/primitives_test.cpp',
+      'expr/expression_test.cpp',
+      'layer/layer_test.cpp',
+      'loss/loss_test.cpp',
+      'optim/optimiser_test.cpp',
+    ],
+    'cpu': [
+      'backend/cpu_test.cpp',
+      'core/containers_test.cpp',
+      'core/thread_pool_test.cpp',
+      'loss/short_list_test.cpp',
+    ],
+  },
+  'training': {
+    'generic': [
+      'train/backprop_test.cpp',
+      'train/trainer_test.cpp',
+    ],
+    'cpu': [
+      'io/checkpoint_test.cpp',
+      'train/parallel_test.cpp',
+      'train/schedule_test.cpp',
+      'train/source_test.cpp',
+    ],
+  },
+}
+generic_test_sources = []
+foreach name, group : test_groups
+  generic_test_sources += files(group['generic'])
+endforeach
 
 fs = import('fs')
+unity = [find_program('python3'), files('../scripts/unity.py'), '@OUTPUT@', '@INPUT@']
 
 # Debian's doctest has no pkg-config file.
 meson.get_compiler('cpp').has_header('doctest/doctest.h', required: true)
@@ -40,19 +66,53 @@ doctest_main_dep = declare_dependency(
   include_directories: '.',
 )
 
+# The ranks stay on this machine: they talk through shared memory and loopback alone.
+mpirun = [
+  '--allow-run-as-root', '--oversubscribe',
+  '--mca', 'pml', 'ob1', '--mca', 'btl', 'self,vader', '--mca', 'oob_tcp_if_include', 'lo',
+]
+mpirun_program = find_program('mpirun', required: false, disabler: true)
+ranks_source = files('mpi/ranks_test.cpp')
+# Open MPI keeps memory to the end, and takes its own locks in any order.
+ranks_environment = ['ASAN_OPTIONS=detect_leaks=0', 'TSAN_OPTIONS=detect_deadlocks=0']
+
 if get_option('cuda') != 'off'
   subdir('cuda')
   subdir_done()
 endif
 
-support_by_folder = {'train': ['support/allocations.cpp']}
-foreach source : test_sources
-  name = fs.stem(source)
+test_dependencies = [doctest_main_dep, nnet_io_dep]
+if mpi_dep.found()
+  test_dependencies += mpi_dep # for all, so that clang-tidy can check them as one
+  ranks = executable('ranks_test', ranks_source, dependencies: test_dependencies)
+  foreach count : ['2', '4']
+    test(
+      count + ' ranks',
+      mpirun_program,
+      args: [mpirun, '-n', count, ranks, '--no-colors'],
+      env: ranks_environment,
+      suite: 'doctest',
+      timeout: 300,
+    )
+  endforeach
+else
+  test('ranks, without MPI', find_program('sh'), args: ['-c', 'exit 77'])
+endif
+
+allocations = static_library('allocations', 'support/allocations.cpp', dependencies: test_dependencies)
+foreach name, group : test_groups
+  sources = group['generic'] + group['cpu']
   program = executable(
-    name,
-    source,
-    support_by_folder.get(fs.parent(source), []),
-    dependencies: [doctest_main_dep, nnet_io_dep],
+    name + '_tests',
+    custom_target(input: sources, output: name + '_tests.cpp', command: unity),
+    link_with: allocations,
+    dependencies: test_dependencies,
+    include_directories: ['io'],
   )
-  test(name, program, suite: 'doctest', timeout: 300, workdir: meson.project_source_root())
+  test(name, program, suite: 'doctest', timeout: 600, workdir: meson.project_source_root())
+
+  # For `./dev test FILE`, and for clang-tidy.
+  foreach source : sources
+    executable(fs.stem(source), source, link_with: allocations, dependencies: test_dependencies, build_by_default: false)
+  endforeach
 endforeach

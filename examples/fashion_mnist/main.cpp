@@ -4,20 +4,21 @@
 #include <chrono>
 #include <cstddef>
 #include <exception>
-#include <filesystem>
+
 #include <iomanip>
 #include <iostream>
 #include <nnet/io/safetensors.hpp>
 #include <nnet/nnet.hpp>
-#include <stdexcept>
+
 #include <string>
 #include <vector>
 
-#include "idx.hpp"
+#include "data.hpp"
 
 namespace {
 
-constexpr std::size_t side = 28;
+using fashion::data_set, fashion::read_data, fashion::side;
+
 constexpr std::array class_names{"T-shirt", "trousers", "pullover", "dress", "coat",
                                  "sandal",  "shirt",    "sneaker",  "bag",   "ankle boot"};
 
@@ -30,20 +31,6 @@ using classifier = nnet::sequential<
     nnet::affine<128>, nnet::relu,
     nnet::affine<class_names.size()>, nnet::softmax>;
 // clang-format on
-
-// nnet takes examples as the rows of a matrix, and class labels as any array of integers.
-struct data_set {
-    nnet::matrix<float> images;
-    std::vector<int> labels;
-};
-
-data_set read_data(const std::filesystem::path& folder, const std::string& part) {
-    const auto pixels = idx::read(folder / (part + "-images-idx3-ubyte.gz"), {side, side});
-    const auto labels = idx::read(folder / (part + "-labels-idx1-ubyte.gz"), {});
-    data_set data{{pixels.size() / (side * side), side * side}, {labels.begin(), labels.end()}};
-    std::ranges::transform(pixels, data.images.data(), [](float pixel) { return pixel / 255; });
-    return data;
-}
 
 nnet::model<classifier> train(const data_set& training, const data_set& test) {
     // A model is a network with parameters. The seed fixes their first values and the order of
@@ -98,11 +85,7 @@ int main(int argc, char** argv) try {
         return 2;
     }
     const std::string& file = arguments[0];
-    const std::string folder =
-        arguments.size() == 2 ? arguments[1] : "/usr/share/datasets/fashion-mnist";
-    if (!std::filesystem::is_directory(folder))
-        throw std::runtime_error{folder + ": no such folder; install dataset-fashion-mnist, or "
-                                          "name the folder that holds its four .gz files"};
+    const std::string folder = arguments.size() == 2 ? arguments[1] : fashion::usual_folder;
     const data_set training = read_data(folder, "train");
     const data_set test = read_data(folder, "t10k");
 

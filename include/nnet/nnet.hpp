@@ -33,5 +33,8 @@
 #include "nnet/network/updater.hpp"
 #include "nnet/optim/adam.hpp"
 #include "nnet/optim/sgd.hpp"
+#include "nnet/train/calls.hpp"
+#include "nnet/train/progress_bar.hpp"
+#include "nnet/train/stream.hpp"
 #include "nnet/train/trainer.hpp"
 // IWYU pragma: end_exports

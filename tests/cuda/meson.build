@@ -18,7 +18,6 @@ endif
 
 # Thrust and the backend cost more to compile than most test files, so the files are joined. Two
 # units keep two cores busy.
-unity = [find_program('python3'), files('../../scripts/unity.py'), '@OUTPUT@', '@INPUT@']
 units = {}
 foreach name, sources : {'generic': generic_test_sources, 'own': cuda_test_sources}
   units += {name: custom_target(input: sources, output: name + '_tests.cpp', command: unity)}
@@ -39,6 +38,11 @@ if get_option('cuda') == 'host'
   foreach source : generic_test_sources + cuda_test_sources
     executable(fs.stem(source), source, dependencies: [on_harness, doctest_main_dep], build_by_default: false)
   endforeach
+
+  if mpi_dep.found()
+    ranks = executable('ranks_test', ranks_source, dependencies: [on_harness, doctest_main_dep, mpi_dep])
+    test('2 ranks on host', mpirun_program, args: [mpirun, '-n', '2', ranks, '--no-colors'], env: ranks_environment, suite: 'doctest', timeout: 300)
+  endif
 
   subdir('planted/nnet/backend/cuda')
   planted = executable(

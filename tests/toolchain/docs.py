@@ -3,7 +3,7 @@
 import sys
 
 from snippets import programs_of
-from support import BASE_FLAGS, COMPILER, NVCC, NVCC_FLAGS, ROOT, Checks, attempt, skip, write
+from support import BASE_FLAGS, COMPILER, MPI_FLAGS, NVCC, NVCC_FLAGS, ROOT, Checks, attempt, skip, write
 
 CUDA_PAGE = ROOT / "docs/cuda.md"
 
@@ -11,10 +11,10 @@ if "--cuda" in sys.argv:
     if NVCC is None:
         skip("there is no nvcc")
     pages = [CUDA_PAGE]
-    command = [NVCC, *NVCC_FLAGS, "-c"]
+    command = [NVCC, *NVCC_FLAGS, *MPI_FLAGS, "-c"]
 else:
     pages = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - {CUDA_PAGE})]
-    command = [*COMPILER, *BASE_FLAGS, "-fsyntax-only"]
+    command = [*COMPILER, *BASE_FLAGS, *MPI_FLAGS, "-fsyntax-only"]
 
 with Checks() as check:
     for page in pages:

@@ -7,7 +7,7 @@ precompiled. That hides no missing include: a header gets one only if it include
 import re
 from functools import cache
 
-from support import BASE_FLAGS, COMPILER, ROOT, Checks, attempt, run, write
+from support import BASE_FLAGS, COMPILER, MPI_FLAGS, ROOT, Checks, attempt, run, write
 
 INCLUDE = ROOT / "include"
 
@@ -41,7 +41,7 @@ def stub(header: str) -> str:
 
 headers = {str(path.relative_to(INCLUDE)) for path in INCLUDE.rglob("*.hpp")}
 headers = {name for name in headers if not needs_cuda(name)}
-compiler = [*COMPILER, *BASE_FLAGS]
+compiler = [*COMPILER, *BASE_FLAGS, *MPI_FLAGS]
 
 with Checks() as check:
     stubs = {header: stub(header) for header in headers}

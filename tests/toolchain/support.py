@@ -14,6 +14,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 COMPILER = sys.argv[sys.argv.index("--") + 1 :]
 BASE_FLAGS = ["-std=c++20", f"-I{ROOT / 'include'}"]
+MPI_FLAGS = subprocess.getoutput("pkg-config --silence-errors --cflags ompi-c").split()
 NVCC = shutil.which("nvcc")
 NVCC_FLAGS = [*BASE_FLAGS, "--expt-relaxed-constexpr", "-arch=sm_80", "-x", "cu"]
 

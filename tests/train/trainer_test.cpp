@@ -14,47 +14,12 @@
 #include "nnet/optim/adam.hpp"
 #include "support/backend.hpp"
 #include "support/values.hpp"
+#include "train/session.hpp"
 
 namespace test {
 namespace {
 
-using floats = nnet::matrix<float>;
-
-template <class Last>
-using ending_in = nnet::model<nnet::sequential<nnet::input<2>, nnet::affine<16>, nnet::relu,
-                                               nnet::dropout<0.125>, nnet::affine<4>, Last>,
-                              tested>;
-using classifier = ending_in<nnet::softmax>;
-
-constexpr nnet::adam adam{.learn_rate = 0.03F, .epsilon = 0.01F};
-
-/// Points, each labelled with its quadrant, and the same labels as sparse and as dense rows.
-struct quadrants {
-    floats points;
-    std::vector<int> labels;
-    nnet::sparse_matrix<float> sparse;
-    floats dense;
-    std::vector<float> weights;
-
-    explicit quadrants(std::size_t rows, std::uint32_t seed = 1)
-        : points{generator{seed}.floats(rows, 2)}, dense(rows, 4) {
-        for (std::size_t row = 0; row < rows; ++row) {
-            labels.push_back((points(row, 0) > 0 ? 1 : 0) + (points(row, 1) > 0 ? 2 : 0));
-            sparse.add_row({{labels.back(), 1}});
-            dense(row, static_cast<std::size_t>(labels.back())) = 1;
-            weights.push_back(static_cast<float>(row % 3));
-        }
-    }
-};
-
-struct session {
-    classifier model{nnet::seed{1}};
-    nnet::trainer<classifier, nnet::cross_entropy<>, nnet::adam> trainer;
-
-    explicit session(const nnet::trainer_options& options) : trainer{model, {}, adam, options} {}
-
-    [[nodiscard]] table parameters() const { return exact(model.parameters().flat()); }
-};
+using namespace quadrant_task; // NOLINT(*-using-namespace)
 
 TEST_CASE("a classifier learns, and does well on examples that it has not seen") {
     const quadrants data{200};

@@ -1,10 +1,11 @@
 // Counter-based random numbers: each is a hash of its place, so no order of work can change one.
 #pragma once
 
-#include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "nnet/core/attributes.hpp"
@@ -59,9 +60,17 @@ NNET_KERNEL_INLINE Word random_bits(random_key row, Word column, MakeWord word) 
 /// The numbers below `count`, sorted by their random keys, which all differ. Unlike
 /// `std::shuffle`, this is the same order with every standard library and on a GPU.
 inline std::vector<std::size_t> random_order(std::size_t count, random_key key) {
+    // The keys are uniform, so their first bits deal them into short runs, which insertion sorts.
+    const int bits = static_cast<int>(std::bit_width(count / 4 + 1));
+    const auto run_of = [=](std::size_t item) { return key[item].bits >> (64 - bits); };
+    std::vector<std::size_t> starts((std::size_t{1} << bits) + 1);
+    for (std::size_t item = 0; item < count; ++item) ++starts[run_of(item) + 1];
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
     std::vector<std::size_t> order(count);
-    std::iota(order.begin(), order.end(), std::size_t{0});
-    std::ranges::sort(order, {}, [key](std::size_t item) { return key[item].bits; });
+    for (std::size_t item = 0; item < count; ++item) order[starts[run_of(item)]++] = item;
+    for (std::size_t next = 1; next < count; ++next)
+        for (std::size_t i = next; i > 0 && key[order[i]].bits < key[order[i - 1]].bits; --i)
+            std::swap(order[i], order[i - 1]);
     return order;
 }
 

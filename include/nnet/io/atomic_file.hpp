@@ -40,8 +40,8 @@ inline std::filesystem::path follow_links(std::filesystem::path path) {
 class temporary_file {
 public:
     /// `mode` is narrowed by the umask, which `mkstemp` would not apply.
-    temporary_file(const std::filesystem::path& folder, ::mode_t mode)
-        : path_{folder / text(".nnet-", ::getpid(), '-', std::random_device{}(), ".tmp")},
+    temporary_file(std::filesystem::path path, ::mode_t mode)
+        : path_{std::move(path)},
           descriptor_{::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)} {
         check_system(descriptor_ >= 0, "create a file in its folder");
     }
@@ -87,8 +87,12 @@ inline void sync_folder(const std::filesystem::path& folder) {
 
 /// If this throws, `write` included, the old file is whole and no other is left. A file that is
 /// replaced keeps its permissions, and a symbolic link keeps pointing at it.
+///
+/// A program that is killed does leave its temporary file. With a `suffix`, that has the file's own
+/// name and the suffix, so the next write replaces it; two programs must then not write at once.
 inline void write_atomically(const std::filesystem::path& path,
-                             const std::function<void(std::ostream&)>& write) {
+                             const std::function<void(std::ostream&)>& write,
+                             std::string_view suffix = {}) {
     if (path.empty()) fail<file_error>("the path is empty");
     struct ::stat old{};
     const bool replacing = ::stat(path.c_str(), &old) == 0;
@@ -98,7 +102,11 @@ inline void write_atomically(const std::filesystem::path& path,
 
     const std::filesystem::path target = follow_links(path);
     const std::filesystem::path folder = target.has_parent_path() ? target.parent_path() : ".";
-    temporary_file temporary{folder, replacing ? ::mode_t{0600} : ::mode_t{0666}};
+    const std::filesystem::path beside =
+        suffix.empty() ? folder / text(".nnet-", ::getpid(), '-', std::random_device{}(), ".tmp")
+                       : std::filesystem::path{target} += suffix;
+    if (!suffix.empty()) ::unlink(beside.c_str());
+    temporary_file temporary{beside, replacing ? ::mode_t{0600} : ::mode_t{0666}};
     std::ofstream out{temporary.path(), std::ios::binary};
     check_system(out.good(), "write it");
     write(out);

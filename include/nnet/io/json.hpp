@@ -60,6 +60,7 @@ public:
     [[nodiscard]] const json::array_t& array() const { return as<json::array_t>("an array"); }
     [[nodiscard]] const std::string& string() const { return as<std::string>("a string"); }
     [[nodiscard]] bool boolean() const { return as<bool>("true or false"); }
+    [[nodiscard]] double real() const { return as<double>("a number with a decimal point"); }
     [[nodiscard]] std::uint64_t count() const {
         return as<std::uint64_t>("a whole number of 0 or more");
     }

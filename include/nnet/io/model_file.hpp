@@ -89,7 +89,7 @@ template <class Layer>
 
 /// Throws `non_finite_error` rather than make a file that would replace a good one.
 template <class Model>
-tensor_file to_tensor_file(const Model& model) {
+tensor_file unsealed_tensor_file(const Model& model) {
     check_finite(model);
     const layout& network = *inside(model.parameters()).layout;
     architecture described = architecture_of(network);
@@ -100,6 +100,12 @@ tensor_file to_tensor_file(const Model& model) {
     });
     tensor_file file{{{architecture_key, architecture_json(described)}}, {}};
     add_tensors<typename Model::scalar>(file, network, model.parameters().flat());
+    return file;
+}
+
+template <class Model>
+tensor_file to_tensor_file(const Model& model) {
+    tensor_file file = unsealed_tensor_file(model);
     seal(file);
     return file;
 }

@@ -19,6 +19,10 @@
 
 namespace nnet::detail {
 
+/// A checkpoint has this key in its metadata, and further tensors whose names start so.
+inline constexpr const char* training_key = "nnet.training";
+inline constexpr const char* training_prefix = "training.";
+
 inline std::string tensor_name(const tensor_slot& slot) {
     return text(slot.layer, '.', slot.declared.name);
 }
@@ -65,7 +69,8 @@ inline void check_tensors(const tensor_file& file, const layout& network) {
         used.insert(found->first);
     }
     for (const auto& [name, tensor] : file.tensors)
-        if (!used.contains(name))
+        if (!used.contains(name) &&
+            !(name.starts_with(training_prefix) && file.metadata.contains(training_key)))
             fail<file_error>("the network has no use for the tensor \"", printable(name), '"');
 }
 

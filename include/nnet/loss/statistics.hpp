@@ -10,6 +10,10 @@
 
 namespace nnet {
 
+namespace detail {
+struct statistics_codec;
+}
+
 /// Sums over rows, each row counted with its weight. With no weight seen, the averages are 0.
 class loss_statistics {
 public:
@@ -34,6 +38,8 @@ public:
 
     /// The lowest average loss that these targets allow.
     [[nodiscard]] double target_entropy() const { return ratio(sums_.entropy, sums_.weight); }
+
+    [[nodiscard]] bool has_accuracy() const { return classifies_; }
 
     /// From 0 to 1.
     [[nodiscard]] double accuracy() const { return ratio(sums_.correct, sums_.weight); }
@@ -71,6 +77,8 @@ public:
     }
 
 private:
+    friend detail::statistics_codec;
+
     static double ratio(double sum, double weight) { return weight == 0 ? 0 : sum / weight; }
 
     static void add(sums& to, const sums& more) {

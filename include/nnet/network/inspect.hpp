@@ -67,11 +67,8 @@ statistics_report statistics(const Workspace& work) {
 /// Throws `non_finite_error`, naming the first tensor that holds an infinity or a NaN.
 template <class Backend>
 void check_finite(const tensor_set<Backend>& tensors) {
-    for (const layer_statistics& entry : statistics(tensors).entries)
-        if (entry.values.non_finite > 0)
-            detail::fail<non_finite_error>(detail::inside(tensors).layout->title(entry.layer), ": ",
-                                           entry.values.non_finite, " of the ", entry.values.count,
-                                           " values of ", entry.what, " are not finite");
+    if (const std::string found = detail::first_non_finite(detail::inside(tensors)); !found.empty())
+        throw non_finite_error{found};
 }
 
 template <class Network, class Backend, fusion Fusion>

@@ -17,10 +17,22 @@ struct discard_sink {
     static void take_layer(std::size_t /*layer*/, const auto& /*add*/) {}
 };
 
+/// Hears of each tensor whose gradient is complete, while backward goes on.
+class gradient_listener {
+public:
+    gradient_listener() = default;
+    gradient_listener(const gradient_listener&) = delete;
+    gradient_listener& operator=(const gradient_listener&) = delete;
+    virtual ~gradient_listener() = default;
+
+    virtual void ready(const tensor_slot& slot) = 0;
+};
+
 template <class Backend>
 struct gradient_sink {
     tensor_storage<Backend>* gradient;
     const controls* set = nullptr; ///< If given, frozen layers are left out.
+    gradient_listener* listener = nullptr;
 
     [[nodiscard]] bool trains(std::size_t layer) const {
         return set == nullptr || set->trains(layer);
@@ -28,8 +40,18 @@ struct gradient_sink {
 
     void take(const tensor_slot& slot, const auto& compute) const {
         compute(add_to(gradient->view(slot), expr::result));
+        announce(slot);
     }
-    void take_layer(std::size_t layer, const auto& add) const { add(gradient->of_layer(layer)); }
+
+    void take_layer(std::size_t layer, const auto& add) const {
+        add(gradient->of_layer(layer));
+        for (const tensor_slot& slot : gradient->layout->slots_of(layer)) announce(slot);
+    }
+
+    /// A shared tensor may have more terms to come.
+    void announce(const tensor_slot& slot) const {
+        if (listener != nullptr && slot.users == 1) listener->ready(slot);
+    }
 };
 
 /// Replaces the gradient, so that only shared tensors, which have several terms, are cleared first.

@@ -2,8 +2,10 @@
 // their gradients and an optimiser's state are each one of these.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -145,6 +147,48 @@ private:
     }
 };
 
+/// Calls `visit(kernels, tensor, part)` with each tensor and its part of all the values in a row.
+template <class Storage, class T>
+void for_each_part(Storage& tensors, T* flat, const auto& visit) {
+    for (const tensor_slot& slot : tensors.layout->slots) {
+        const shape size = slot.declared.shape;
+        visit(kernels_of(tensors.backend_at(slot.site)), tensors.view(slot),
+              matrix_view<T>{flat, size.rows, size.columns});
+        flat += size.size();
+    }
+}
+
+template <class Backend>
+auto flat_values(const tensor_storage<Backend>& tensors) {
+    std::vector<typename Backend::scalar> values(tensors.layout->parameter_count);
+    for_each_part(tensors, values.data(),
+                  [](auto& kernels, auto tensor, auto part) { kernels.download(part, tensor); });
+    return values;
+}
+
+template <class Backend>
+void set_flat_values(tensor_storage<Backend>& tensors,
+                     std::span<const typename Backend::scalar> values) {
+    for_each_part(tensors, values.data(),
+                  [](auto& kernels, auto tensor, auto part) { kernels.upload(tensor, part); });
+}
+
+/// Describes the first tensor that holds an infinity or a NaN. It is empty if none does.
+template <class Backend>
+std::string first_non_finite(const tensor_storage<Backend>& tensors) {
+    const auto values = flat_values(tensors);
+    for (std::size_t next = 0; const tensor_slot& slot : tensors.layout->slots) {
+        std::size_t found = 0;
+        for (const std::size_t end = next + slot.declared.shape.size(); next < end; ++next)
+            if (!std::isfinite(values[next])) ++found;
+        if (found > 0)
+            return text(tensors.layout->title(slot.layer), ": ", found, " of the ",
+                        slot.declared.shape.size(), " values of ", slot.declared.name,
+                        " are not finite");
+    }
+    return {};
+}
+
 } // namespace detail
 
 /// Tensors are found by layer and name. A weight matrix has a row for each output.
@@ -191,20 +235,12 @@ public:
 
     /// All the values: layer after layer, tensor after tensor and row after row, with no padding.
     /// Shared ones come once.
-    [[nodiscard]] std::vector<scalar> flat() const {
-        std::vector<scalar> values(size());
-        for_each_part(values.data(), [this](const auto& slot, matrix_view<scalar> part) {
-            kernels(slot).download(part, inside_.view(slot));
-        });
-        return values;
-    }
+    [[nodiscard]] std::vector<scalar> flat() const { return detail::flat_values(inside_); }
 
     void set_flat(std::span<const scalar> values) {
         if (values.size() != size())
             detail::fail("set_flat: expected ", size(), " values, found ", values.size());
-        for_each_part(values.data(), [this](const auto& slot, matrix_view<const scalar> part) {
-            kernels(slot).upload(inside_.view(slot), part);
-        });
+        detail::set_flat_values(inside_, values);
     }
 
     /// Sets every value to zero.
@@ -218,15 +254,6 @@ private:
 
     [[nodiscard]] auto& kernels(const detail::tensor_slot& slot) const {
         return detail::kernels_of(inside_.backend_at(slot.site));
-    }
-
-    template <class T>
-    void for_each_part(T* flat, const auto& visit) const {
-        for (const detail::tensor_slot& slot : inside_.layout->slots) {
-            const shape size = slot.declared.shape;
-            visit(slot, matrix_view<T>{flat, size.rows, size.columns});
-            flat += size.size();
-        }
     }
 
     detail::tensor_storage<Backend> inside_;

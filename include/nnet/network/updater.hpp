@@ -1,6 +1,7 @@
 // Applies an optimiser to a model, and keeps the optimiser's state.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <span>
 #include <utility>
@@ -47,9 +48,10 @@ struct update_sink {
     optimiser_memory<Backend>* memory;
     tensor_storage<Backend>* parameters;
     const controls* set;
-    Backend* backend; ///< Of site 0.
-    double summed_rows;
+    Backend* backend = nullptr; ///< Of site 0.
+    double summed_rows = 1;
     scalar* scratch = nullptr; ///< Room for the gradients of any layer but a product.
+    double rate_factor = 1;
 
     [[nodiscard]] bool trains(std::size_t layer) const { return set->trains(layer); }
 
@@ -106,17 +108,18 @@ private:
     }
 
     [[nodiscard]] tensor_update<scalar> begin(const tensor_slot& slot) const {
-        std::size_t& step = memory->steps[slot.layer];
-        if (slot.offset == memory->layout->slots_of(slot.layer)[0].offset) ++step;
+        const std::atomic_ref steps{memory->steps[slot.layer]}; // Hogwild's threads share it
+        const std::size_t step =
+            slot.offset == memory->layout->slots_of(slot.layer)[0].offset ? ++steps : steps.load();
         const training_options& own = set->options[slot.layer];
         const parameter_role role = slot.declared.role;
-        tensor_update<scalar> tensor{parameters->view(slot),
-                                     {},
-                                     role,
-                                     role == parameter_role::bias ? own.bias_rate_factor
-                                                                  : own.rate_factor,
-                                     summed_rows,
-                                     step};
+        tensor_update<scalar> tensor{
+            parameters->view(slot),
+            {},
+            role,
+            rate_factor * (role == parameter_role::bias ? own.bias_rate_factor : own.rate_factor),
+            summed_rows,
+            step};
         for (std::size_t i = 0; i < memory->state.size(); ++i)
             tensor.state[i] = memory->state[i].view(slot);
         return tensor;

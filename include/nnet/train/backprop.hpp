@@ -35,7 +35,8 @@ struct objective {
     const Model* model;
     const Loss* loss;
     random_key step_key;
-    std::size_t batch_rows;
+    std::size_t batch_rows;    ///< Of all the processes. A mean is taken over these.
+    std::size_t first_row = 0; ///< Where these rows start among them, for dropout.
 
     /// The penalties follow the first head's reduction.
     [[nodiscard]] double summed_rows() const {
@@ -45,8 +46,8 @@ struct objective {
 
     [[nodiscard]] frame<backend_type> frame_for(activations<backend_type>& memory,
                                                 matrix_view<const scalar> input,
-                                                std::size_t first_row = 0) const {
-        return {&inside(model->parameters()), &memory, input, step_key, first_row};
+                                                std::size_t offset = 0) const {
+        return {&inside(model->parameters()), &memory, input, step_key, first_row + offset};
     }
 
     /// For a chain, the loss's program for these rows, whose output is `y`.

@@ -1,11 +1,10 @@
 // The buffers that gather a batch from shuffled rows.
 #pragma once
 
-#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <type_traits>
+
 #include <utility>
 #include <vector>
 
@@ -19,26 +18,37 @@
 
 namespace nnet::detail {
 
+/// The order of an epoch's rows.
+class row_order {
+public:
+    std::size_t rows;
+    random_key key;
+
+    row_order(std::size_t count, random_key drawn) : rows{count}, key{drawn} {}
+
+    /// The first call works it out, and must not overlap another.
+    std::span<const std::size_t> on_host() {
+        if (order_.size() != rows) order_ = random_order(rows, key);
+        return order_;
+    }
+
+private:
+    std::vector<std::size_t> order_;
+};
+
 /// Gathers each array where it lies, on the host or on a device. It keeps its memory from one
 /// batch to the next, and what it returns is valid until the next call.
 template <class Backend, class T = typename Backend::scalar>
 class batch_gatherer {
 public:
-    /// Starts an epoch over so many rows, in the order that the key gives.
-    void begin(std::size_t rows, random_key key) {
-        rows_ = rows;
-        key_ = key;
-        order_.clear();
-        for (on_device& site : devices_) site.ordered = false;
-    }
-
-    auto operator()(activations<Backend>& memory, const auto& all, std::size_t first,
-                    std::size_t count) {
+    template <class Batch>
+    Batch operator()(activations<Backend>& memory, const Batch& all, row_order& order,
+                     std::size_t first, std::size_t count) {
         if constexpr (kernels::is_device) devices_.resize(memory.sites.size());
         std::size_t number = 0;
         return all.changed(*memory.layout, [&](auto array, std::size_t site) {
-            return gather(array,
-                          request{&memory.sites[site].kernels(), site, number++, first, count});
+            return gather(array, request{&memory.sites[site].kernels(), site, number++, &order,
+                                         first, count});
         });
     }
 
@@ -49,18 +59,18 @@ private:
         kernels* owner;
         std::size_t site;
         std::size_t array; ///< Its number within a batch.
+        row_order* order;
         std::size_t first;
         std::size_t count;
     };
 
     struct on_device {
         typename kernels::gatherer rows;
-        bool ordered = false;
+        std::pair<std::size_t, std::uint64_t> order; ///< The rows and the key that it has sorted.
     };
 
-    std::span<const std::size_t> host_order(const request& wanted) {
-        if (order_.empty()) order_ = random_order(rows_, key_);
-        return std::span{order_}.subspan(wanted.first, wanted.count);
+    static std::span<const std::size_t> host_order(const request& wanted) {
+        return wanted.order->on_host().subspan(wanted.first, wanted.count);
     }
 
     template <class Element>
@@ -71,20 +81,21 @@ private:
         return reinterpret_cast<Element*>(dense_[array].data());
     }
 
-    /// Labels have been checked, so they fit in 32 bits.
-    template <class From, class To = std::conditional_t<std::integral<From>, std::int32_t, T>>
-    matrix_view<const To> gather(matrix_view<const From> from, const request& wanted) {
+    template <class Element>
+    matrix_view<const Element> gather(matrix_view<const Element> from, const request& wanted) {
         if constexpr (kernels::is_device) {
             if (wanted.owner->in_device_memory(from.data())) {
                 on_device& site = devices_[wanted.site];
-                if (!std::exchange(site.ordered, true))
-                    site.rows.shuffle(wanted.owner->where(), rows_, key_);
-                return site.rows.template gather<To>(wanted.owner->stream(), from, wanted.first,
-                                                     wanted.count, wanted.array);
+                const std::pair order{wanted.order->rows, wanted.order->key.bits};
+                if (site.order != order)
+                    site.rows.shuffle(wanted.owner->where(), wanted.order->rows, wanted.order->key);
+                site.order = order;
+                return site.rows.template gather<Element>(wanted.owner->stream(), from,
+                                                          wanted.first, wanted.count, wanted.array);
             }
         }
-        const matrix_view rows{room<To>(wanted.array, wanted.count * from.columns()), wanted.count,
-                               from.columns()};
+        const matrix_view rows{room<Element>(wanted.array, wanted.count * from.columns()),
+                               wanted.count, from.columns()};
         for (std::size_t i = 0; const std::size_t row : host_order(wanted))
             copy_elements(rows.slice_rows(i++, 1), from.slice_rows(row, 1));
         return rows;
@@ -98,9 +109,6 @@ private:
         return rows.view();
     }
 
-    std::size_t rows_ = 0;
-    random_key key_;
-    std::vector<std::size_t> order_;
     std::vector<aligned_buffer<std::byte>> dense_;
     std::vector<sparse_matrix<T>> sparse_;
     std::vector<on_device> devices_;

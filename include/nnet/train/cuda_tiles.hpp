@@ -24,12 +24,13 @@ struct tile_places {
     std::span<const unsigned> values;
     std::span<const unsigned> gradients;
     random_key step_key;
+    std::size_t first_row = 0;
 
     // clang-format off
     [[nodiscard]] gpu::narrow::tile_matrix value(std::size_t index) const    { return {{}, values[index]}; }
     [[nodiscard]] gpu::narrow::tile_matrix input(std::size_t index) const    { return value(index); }
     [[nodiscard]] gpu::narrow::tile_matrix input_gradient(std::size_t index) const { return {{}, gradients[index]}; }
-    [[nodiscard]] detail::noise noise(std::size_t layer) const               { return {{}, step_key[layer], 0}; }
+    [[nodiscard]] detail::noise noise(std::size_t layer) const               { return {{}, step_key[layer], first_row}; }
     // clang-format on
 };
 
@@ -179,10 +180,10 @@ public:
 
     /// Also adds the sums of the loss to `sums`. It only launches kernels.
     template <class Batch>
-    const tensor_storage<cuda>&
-    compute([[maybe_unused]] const Objective& goal, [[maybe_unused]] const Batch& rows,
-            [[maybe_unused]] cuda& backend,
-            [[maybe_unused]] std::span<gpu::cuda_kernels::totals> sums) {
+    tensor_storage<cuda>& compute([[maybe_unused]] const Objective& goal,
+                                  [[maybe_unused]] const Batch& rows,
+                                  [[maybe_unused]] cuda& backend,
+                                  [[maybe_unused]] std::span<gpu::cuda_kernels::totals> sums) {
         if constexpr (can_take<Batch>) launch(goal, rows, kernels_of(backend), sums[0]);
         return gradient_;
     }
@@ -212,9 +213,9 @@ private:
             .gradient = gradient_.buffer.data(),
             .tallies = sums.data(),
             .blocks = blocks};
-        const auto programs =
-            network::programs(inside(*goal.model).layers, {values, gradients, goal.step_key},
-                              std::make_index_sequence<count>{});
+        const auto programs = network::programs(inside(*goal.model).layers,
+                                                {values, gradients, goal.step_key, goal.first_row},
+                                                std::make_index_sequence<count>{});
         const auto loss = goal.program(rows, narrow::tile_output{}, narrow::tile_gradient{});
         narrow::launch_step(kernels, table, memory, rows.input.reals, programs, loss);
     }

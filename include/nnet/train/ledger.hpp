@@ -1,7 +1,6 @@
 // The sums of each head's loss, and the verdict on whether a step may update the model.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <span>
 #include <utility>
@@ -24,7 +23,7 @@ class ledger {
 public:
     explicit ledger(activations<Backend>& memory)
         : layout_{memory.layout}, step_{blank(memory)}, running_{blank(memory)},
-          on_host_(waits() ? step_.size() : 0), latest_(on_host_.size()) {}
+          on_host_(step_.size()), latest_(on_host_.size()) {}
 
     /// Zeros, for each head on its own device.
     static std::vector<totals> blank(activations<Backend>& memory) {
@@ -57,14 +56,23 @@ public:
     /// Returns false if the step is known not to be finite.
     bool accept(kernels& home) {
         if (!waits()) return home.accept(step_, running_);
-        std::ranges::transform(step_, latest_.begin(),
-                               [](totals& sums) { return kernels::take(sums); });
-        return host_memory<double>::accept(latest_, on_host_);
+        return host_memory<double>::accept(fetch(), on_host_);
     }
+
+    /// Moves the step's sums to the host, for a verdict of the caller's.
+    std::span<tally_values> fetch() {
+        for (std::size_t head = 0; head < step_.size(); ++head)
+            latest_[head] = kernels::take(step_[head]);
+        return latest_;
+    }
+
+    void keep_fetched() { host_memory<double>::accept(latest_, on_host_); }
 
     /// The sums over the steps since the last call.
     tally_values take(std::size_t head) {
-        return waits() ? std::exchange(on_host_[head], {}) : kernels::take(running_[head]);
+        tally_values sums = std::exchange(on_host_[head], {});
+        if (!waits()) host_memory<double>::add(sums, kernels::take(running_[head]).data());
+        return sums;
     }
 
     step_fault take_fault() { return kernels::take_fault(running_[0]); }

@@ -65,8 +65,8 @@ public:
 
     /// Also adds the sums of the losses to `sums`.
     template <class Batch>
-    const tensor_storage<Backend>& compute(const Objective& goal, const Batch& rows,
-                                           Backend& backend, std::span<totals> sums) {
+    tensor_storage<Backend>& compute(const Objective& goal, const Batch& rows, Backend& backend,
+                                     std::span<totals> sums) {
         const std::size_t shards = shard_count(rows.rows());
         auto& kernels = kernels_of(backend);
         kernels.share(shards, [&](std::size_t shard, std::size_t worker) {

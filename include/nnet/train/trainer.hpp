@@ -1,44 +1,34 @@
-// Trains a model with a loss and an optimiser, a batch or an epoch at a time.
+// Trains a model with a loss and an optimiser: a batch, an epoch or many epochs at a time.
 #pragma once
 
-#include <algorithm>
-#include <array>
-#include <chrono>
 #include <concepts>
 #include <cstddef>
 #include <functional>
 #include <memory>
 #include <string>
-#include <tuple>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "nnet/core/error.hpp"
-#include "nnet/core/random.hpp"
-#include "nnet/core/thread_pool.hpp"
 #include "nnet/core/type_name.hpp"
 #include "nnet/loss/loss.hpp"
 #include "nnet/loss/statistics.hpp"
 #include "nnet/loss/targets.hpp"
-#include "nnet/network/heads.hpp"
 #include "nnet/network/plan_text.hpp"
 #include "nnet/train/batch.hpp"
-#include "nnet/train/batch_gatherer.hpp"
-#include "nnet/train/progress.hpp"
-#include "nnet/train/stepper.hpp"
+#include "nnet/train/dataset.hpp"
+#include "nnet/train/epoch.hpp"
+#include "nnet/train/fit.hpp"
+#include "nnet/train/options.hpp"
+#include "nnet/train/training.hpp"
+#include "nnet/train/watched.hpp"
 
 namespace nnet {
 
-struct trainer_options {
-    /// The rows of each step of an epoch, and the most that `step` takes.
-    std::size_t batch = 128;
-    /// Above 1, a CPU trainer starts a pool of its own. Otherwise it uses the model's, if any.
-    std::size_t threads = 1;
-    /// Whether each epoch takes the rows in a new order, fixed by the model's seed.
-    bool shuffle = true;
-    /// Above 0, the statistics also give the loss of each stretch of at least this many rows.
-    std::size_t stretch = 0;
-};
+/// The target of a `backprop` that only wants the objective.
+inline constexpr struct no_target {
+} nothing;
 
 /// Targets are integer labels, a `sparse_matrix` or a dense matrix, with a row for each row of
 /// input. The model must outlive the trainer.
@@ -49,115 +39,156 @@ template <class Model, class Loss, class Optimiser>
 class trainer {
     using backend_type = typename Model::backend_type;
     using scalar = typename Model::scalar;
-    using goal_type = detail::objective<Model, Loss>;
     using losses = detail::head_losses<Loss>;
     using inputs = const nnet::inputs<scalar>&;
-    using statistics_list = head_statistics<losses::count>;
 
 public:
-    using statistics_type = std::conditional_t<losses::several, statistics_list, loss_statistics>;
+    using statistics_type =
+        std::conditional_t<losses::several, head_statistics<losses::count>, loss_statistics>;
 
     trainer(Model& model, Loss loss, Optimiser optimiser, const trainer_options& options = {})
-        : model_{&model}, loss_{std::move(loss)}, optimiser_{std::move(optimiser)},
-          options_{checked(options)},
-          stepper_{model, loss_, optimiser_, choose_backend(), options.batch} {
+        : inside_{&model, std::move(loss), std::move(optimiser), detail::checked(options)} {
         // A loss that does not suit the last layer says so here, not from deep inside a step.
         if constexpr (requires { requires !losses::several && Model::layer_count() > 0; })
-            detail::loss_following(detail::unscaled(loss_),
+            detail::loss_following(detail::unscaled(inside_.loss),
                                    model.template layer<Model::layer_count() - 1>());
+        inside_.prepare();
+        detail::make_hogs(inside_);
     }
 
-    /// One update from one batch. An empty batch does nothing. It allocates nothing, except to
-    /// record a stretch, and on a device when it first meets a size of batch.
+    /// One synchronous update. An empty batch does nothing. It allocates nothing, except to record
+    /// a stretch, and on a device when it first meets a size of batch.
     ///
     /// If the loss is not finite, it throws `non_finite_error` and leaves the model as it was. A
     /// device does not wait to find out: it skips that update and those after it, and a later
     /// call throws, at the latest the next one that reads statistics.
     template <class Targets>
     void step(inputs input, const Targets& targets, const row_info<scalar>& info = {}) {
-        if (input.rows() > options_.batch)
-            detail::fail("input: found ", input.rows(), " rows, but the trainer's batch is ",
-                         options_.batch);
-        const auto rows = sized_batch(input, targets, info);
-        stepper_.check_ids(rows, true);
-        train(rows);
+        detail::together(inside_.others.get(), [&] {
+            if (input.rows() > options().step_rows())
+                detail::fail("input: found ", input.rows(), " rows, but the trainer's batch is ",
+                             options().step_rows());
+            if (inside_.averages()) detail::fail("trainer: models are averaged only within epochs");
+            inside_.prepare();
+            const auto rows = detail::make_batch<Loss>(inside_.main.runner.layout(),
+                                                       detail::inside(*inside_.model).heads_on,
+                                                       input, targets, info);
+            inside_.main.check_ids(rows);
+            const auto all =
+                inside_.call(detail::occasion::step, {.rows = rows.rows(), .steps = 1});
+            if (all.rows == 0) return;
+            detail::reporter reports{inside_};
+            inside_.step(rows, all);
+            reports.after(all);
+        });
     }
 
-    /// One pass over all the rows, the last short batch included. Returns the statistics of this
-    /// pass, each batch scored before its update.
+    /// One pass over all the rows, the last short batch included, or the rest of a pass that was
+    /// stopped or restored. Returns its statistics, each batch scored before its update.
+    statistics_type epoch(const data_source auto& data) { return run_epoch(data); }
+
     template <class Targets>
     statistics_type epoch(inputs input, const Targets& targets, const row_info<scalar>& info = {}) {
-        const auto all = sized_batch(input, targets, info);
-        stepper_.check_ids(all, false);
-        reset_statistics();
-        gather_.begin(all.rows(),
-                      detail::key_for(model_->seed(), detail::random_use::order)[epochs_++]);
-        const auto start = clock::now();
-        auto last_report = start;
-        for (std::size_t done = 0; done < all.rows();) {
-            const std::size_t count = std::min(options_.batch, all.rows() - done);
-            if (options_.shuffle)
-                train(gather_(stepper_.memory(), all, done, count));
-            else
-                train(all.slice(*stepper_.layout(), done, count));
-            done += count;
-            if (!on_progress_) continue;
-            const auto now = clock::now();
-            if (done < all.rows() && now - last_report < std::chrono::milliseconds{100}) continue;
-            last_report = now;
-            const std::chrono::duration<double> elapsed = now - start;
-            collect();
-            on_progress_(
-                {epochs_, done, all.rows(), elapsed.count(), {statistics_.data(), losses::count}});
-        }
-        if (options_.stretch > 0) end_stretch();
-        return statistics();
+        return epoch(dataset{input, targets, info.weights});
+    }
+
+    /// Epochs, until the options or `stop` end them. Returns the reports of those that it ended.
+    std::vector<epoch_report> fit(const data_source auto& training, const fit_options& plan = {}) {
+        return detail::run_fit(inside_, training, detail::no_validation{}, plan);
+    }
+
+    std::vector<epoch_report> fit(const data_source auto& training,
+                                  const data_source auto& validation,
+                                  const fit_options& plan = {}) {
+        return detail::run_fit(inside_, training, validation, plan);
     }
 
     /// The loss over any number of rows, without dropout and without changing anything.
+    statistics_type evaluate(const data_source auto& data) { return run(data, nothing); }
+
     template <class Targets>
     statistics_type evaluate(inputs input, const Targets& targets,
                              const row_info<scalar>& info = {}) {
-        const auto all = sized_batch(input, targets, info);
-        stepper_.check_ids(all, false);
-        const auto sums = stepper_.score(goal(all.rows()), all);
-        statistics_list each;
-        for (std::size_t head = 0; head < losses::count; ++head)
-            each[head] = described(head, sums[head]);
-        return reported(each);
+        return evaluate(dataset{input, targets, info.weights});
+    }
+
+    /// One pass, whose target is the trainer's model (an `epoch`), a `tensor_set` (it gains the
+    /// gradient of the summed loss, and the model stays as it is) or `nothing` (`evaluate`).
+    statistics_type backprop(const data_source auto& data, auto& target) {
+        return run(data, target);
+    }
+
+    /// Before each batch, it also calls `read(input, outputs)` with what `model::forward` gives.
+    template <data_source Source, class Reader>
+    statistics_type backprop(const Source& data, auto& target, const Reader& read) {
+        return run(detail::watched<Source, Model, Reader>{&data, inside_.model, &read}, target);
+    }
+
+    /// Ends `epoch` or `fit` before its next step; the next such call goes on from there.
+    /// Callbacks, other threads and signal handlers may call it.
+    void stop() { inside_.stopping() = true; }
+
+    /// Makes the next epoch start from the top, if the last was stopped or restored midway.
+    void abandon_epoch() {
+        detail::check_at_rest(inside_);
+        inside_.course.position = {};
     }
 
     /// Of the steps since the last reset, or since the latest epoch began.
     const statistics_type& statistics() {
-        collect();
-        return reported(statistics_);
+        inside_.collect();
+        return detail::reported<Loss>(inside_.statistics);
     }
 
-    void reset_statistics() {
-        collect();
-        statistics_ = {};
-        rows_in_stretch_ = 0;
-    }
+    void reset_statistics() { inside_.reset_statistics(); }
 
     // Their options may be changed between steps.
-    [[nodiscard]] Loss& loss() { return loss_; }
-    [[nodiscard]] Optimiser& optimiser() { return optimiser_; }
-    [[nodiscard]] const Loss& loss() const { return loss_; }
-    [[nodiscard]] const Optimiser& optimiser() const { return optimiser_; }
+    [[nodiscard]] Loss& loss() { return inside_.loss; }
+    [[nodiscard]] Optimiser& optimiser() { return inside_.optimiser; }
+    [[nodiscard]] const Loss& loss() const { return inside_.loss; }
+    [[nodiscard]] const Optimiser& optimiser() const { return inside_.optimiser; }
 
-    [[nodiscard]] const trainer_options& options() const { return options_; }
-    [[nodiscard]] std::size_t steps() const { return steps_; }
+    [[nodiscard]] const trainer_options& options() const { return inside_.options; }
+    [[nodiscard]] std::size_t steps() const { return inside_.course.steps; }
+    /// Those that are complete.
+    [[nodiscard]] std::size_t epochs() const { return inside_.course.epochs; }
 
-    /// Called about ten times a second during an epoch, and at its end.
-    void on_progress(std::function<void(const progress&)> callback) {
-        on_progress_ = std::move(callback);
+    /// Its result multiplies the optimiser's learning rate. Under Hogwild, threads call it at once.
+    void set_schedule(std::function<double(moment)> schedule) {
+        if (schedule) schedule({});
+        inside_.schedule = std::move(schedule);
+    }
+
+    /// That of the next step, with the schedule and newbob.
+    [[nodiscard]] double learn_rate() const { return inside_.learn_rate(steps()); }
+
+    // Each adds a callback. They run on the caller's thread while no step is under way.
+
+    /// About ten times a second during an epoch, and at its end.
+    template <std::invocable<const progress&> Callback>
+    void on_progress(Callback callback) {
+        observe<progress>(std::move(callback)).by_clock = true;
+    }
+
+    /// After each step whose number is a multiple of `every`.
+    template <std::invocable<const progress&> Callback>
+    void on_step(std::size_t every, Callback callback) {
+        if (every == 0) detail::fail("on_step: expected a period of at least 1 step, found 0");
+        observe<progress>(std::move(callback)).every = every;
+    }
+
+    /// After each epoch, and in `fit` after its validation.
+    template <std::invocable<const epoch_report&> Callback>
+    void on_epoch(Callback callback) {
+        observe<epoch_report>(std::move(callback));
     }
 
     /// The kernels of a step on a full batch. Parts joined by "+" share one.
     [[nodiscard]] std::string plan() const {
-        detail::plan_writer writer{*stepper_.layout(), stepper_.memory().plan,
-                                   detail::inside(*model_)};
-        const detail::training_route route = stepper_.route();
+        const auto& set = detail::inside(*inside_.model);
+        detail::plan_writer writer{inside_.main.runner.layout(), inside_.main.runner.memory.plan,
+                                   set};
+        const detail::training_route route = inside_.main.route();
         const auto optimiser = detail::type_name<Optimiser>();
         std::string lines =
             route.tile_rows > 0 ? detail::text("on each tile of ", route.tile_rows, " rows\n") : "";
@@ -166,121 +197,45 @@ public:
             lines += writer.loss(head, detail::type_name<detail::head_loss<Loss, head>>());
         });
         lines += writer.kept();
-        lines += writer.backward(
-            false, route.updates_in_epilogue ? detail::text(" + ", optimiser) : "",
-            [this](std::size_t layer) { return detail::inside(*model_).trains(layer); });
+        lines +=
+            writer.backward(false, route.updates_in_epilogue ? detail::text(" + ", optimiser) : "",
+                            [&set](std::size_t layer) { return set.trains(layer); });
         return route.updates_in_epilogue
                    ? lines
                    : detail::text(lines, "update\n  ", optimiser, " on the summed gradient\n");
     }
 
 private:
-    using clock = std::chrono::steady_clock;
+    friend detail::access;
 
-    static trainer_options checked(const trainer_options& options) {
-        if (options.batch == 0)
-            detail::fail("trainer: expected a batch of at least 1 row, found 0");
-        if (options.threads == 0) detail::fail("trainer: expected at least 1 thread, found 0");
-        return options;
+    template <class Event, class Callback>
+    detail::observer& observe(Callback callback) {
+        return *inside_.observers.emplace_back(
+            std::make_unique<detail::observer_of<Event, Callback>>(std::move(callback)));
     }
 
-    backend_type choose_backend() {
-        if constexpr (std::constructible_from<backend_type, thread_pool&>) {
-            if (options_.threads > 1) {
-                pool_ = std::make_unique<thread_pool>(options_.threads);
-                return backend_type{*pool_};
-            }
-        }
-        return model_->backend();
+    statistics_type run_epoch(const auto& data) {
+        if (epoch_report report; detail::run_epoch(inside_, data, report))
+            detail::end_epoch(inside_, report);
+        return statistics();
     }
 
-    template <class Targets>
-    [[nodiscard]] auto sized_batch(inputs input, const Targets& targets,
-                                   const row_info<scalar>& info) const {
-        stepper_.memory().check_serves(detail::inside(model_->parameters()), "trainer");
-        return detail::make_batch<Loss>(*stepper_.layout(), detail::inside(*model_).heads_on, input,
-                                        targets, info);
+    statistics_type run(const auto& data, Model& target) {
+        if (&target != inside_.model)
+            detail::fail("backprop: the target is not the trainer's model");
+        return run_epoch(data);
     }
 
-    static const statistics_type& reported(const statistics_list& each) {
-        if constexpr (losses::several)
-            return each; // NOLINT(bugprone-return-const-ref-from-parameter)
-        else
-            return each[0];
+    statistics_type run(const auto& data, tensor_set<backend_type>& target) {
+        return detail::reported<Loss>(
+            inside_.surveyor().add_gradient(data, detail::inside(target)));
     }
 
-    /// A `class_softmax` does not find its best word, so it has no accuracy.
-    [[nodiscard]] loss_statistics described(std::size_t head,
-                                            const detail::tally_values& sums) const {
-        const detail::layout& network = *stepper_.layout();
-        return detail::statistics_from(
-            sums, losses::classifies[head] &&
-                      !network.wired[network.heads[head].end_layer - 1].traits.scores_labels);
+    statistics_type run(const auto& data, no_target /*target*/) {
+        return detail::reported<Loss>(inside_.surveyor().objective(data));
     }
 
-    void collect() {
-        for (std::size_t head = 0; head < losses::count; ++head)
-            statistics_[head] += described(head, stepper_.take_totals(head));
-        report(stepper_.take_fault(*model_));
-    }
-
-    [[nodiscard]] goal_type goal(std::size_t rows) const {
-        return {model_, &loss_, detail::key_for(model_->seed(), detail::random_use::noise)[steps_],
-                rows};
-    }
-
-    template <class Batch>
-    void train(const Batch& rows) {
-        if (rows.rows() == 0) return;
-        bool any_head = false;
-        for (std::size_t index = 0; index < losses::count; ++index) {
-            if (!model_->is_on(head{index})) continue;
-            if (!rows.on[index])
-                detail::fail("trainer: head ", index,
-                             " was switched on within an epoch that has left out its targets");
-            any_head = true;
-        }
-        if (!any_head) detail::fail("trainer: every head is switched off");
-        report(stepper_.take_fault(*model_));
-        const bool accepted = stepper_.step(*model_, goal(rows.rows()), optimiser_, rows);
-        ++steps_;
-        if (!accepted) report({.skipped = 1});
-        rows_in_stretch_ += rows.rows();
-        if (options_.stretch > 0 && rows_in_stretch_ >= options_.stretch) end_stretch();
-    }
-
-    void end_stretch() {
-        collect();
-        for (loss_statistics& head : statistics_) head.end_stretch();
-        rows_in_stretch_ = 0;
-    }
-
-    void report(const detail::step_fault& fault) {
-        if (fault.skipped == 0) return;
-        steps_ -= fault.skipped;
-        const std::string outcome = fault.skipped == 1
-                                        ? ", so the model was not updated"
-                                        : detail::text(", so it and the ", fault.skipped - 1,
-                                                       " after it did not update the model");
-        if (fault.bad_label)
-            detail::fail("step ", steps_ + 1,
-                         model_->token_count() > 0 ? ": a token or a label" : ": a label",
-                         " is out of range", outcome);
-        detail::fail<non_finite_error>("step ", steps_ + 1, ": the loss is not finite", outcome);
-    }
-
-    Model* model_;
-    Loss loss_;
-    Optimiser optimiser_;
-    trainer_options options_;
-    std::unique_ptr<thread_pool> pool_;
-    detail::stepper<Model, Loss, Optimiser> stepper_;
-    detail::batch_gatherer<backend_type> gather_;
-    statistics_list statistics_;
-    std::function<void(const progress&)> on_progress_;
-    std::size_t steps_ = 0;
-    std::size_t epochs_ = 0;
-    std::size_t rows_in_stretch_ = 0;
+    detail::training<Model, Loss, Optimiser> inside_;
 };
 
 } // namespace nnet

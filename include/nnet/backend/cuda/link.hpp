@@ -28,7 +28,6 @@ public:
         receiver.follow(*this);
     }
 
-private:
     /// Has later work on this stream wait for the work so far on the other.
     void follow(link& other) const {
         other.record();
@@ -36,6 +35,7 @@ private:
         check(cudaStreamWaitEvent(where_.stream, other.reached_.get(), 0), "cudaStreamWaitEvent");
     }
 
+private:
     void record() {
         const device_scope scope{where_.device};
         check(cudaEventRecord(reached_.get(), where_.stream), "cudaEventRecord");

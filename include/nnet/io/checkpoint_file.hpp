@@ -1,0 +1,179 @@
+// Adds a trainer's state to its model's file, and reads it back.
+//
+// metadata "nnet.training"    JSON: the counters, the position in the epoch and the review
+// "training.state.N"          the optimiser's Nth tensor of state, in the order of `flat()`
+// "training.best", and "training.best.state.N"    the same as of the best validation loss
+// "training.statistics.H"     head H's sums, those of its ended stretches, and the stretches
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "nnet/core/error.hpp"
+#include "nnet/io/json.hpp"
+#include "nnet/io/model_file.hpp"
+#include "nnet/io/seal.hpp"
+#include "nnet/io/stored_tensor.hpp"
+#include "nnet/io/tensor_file.hpp"
+#include "nnet/loss/statistics.hpp"
+#include "nnet/train/course.hpp"
+#include "nnet/train/snapshot.hpp"
+
+namespace nnet::detail {
+
+/// Calls `visit(name, field)` for each field, so that writing and reading cannot disagree.
+void for_each_field(auto& all, const auto& visit) {
+    visit("steps", all.steps);
+    visit("epochs", all.epochs);
+    visit("rows_in_stretch", all.rows_in_stretch);
+    visit("epoch_steps_done", all.position.batches);
+    visit("epoch_rows_done", all.position.rows);
+    visit("epoch_step_rows", all.position.step_rows);
+    visit("epoch_rows", all.position.source_rows);
+    visit("epoch_processes", all.position.processes);
+    visit("epoch_shuffled", all.position.shuffled);
+    visit("reviewed", all.review.begun);
+    visit("best_loss", all.review.best_loss);
+    visit("best_epoch", all.review.best_epoch);
+    visit("rate_factor", all.review.rate_factor);
+    visit("halving", all.review.halving);
+    visit("finished", all.review.finished);
+}
+
+inline void read_field(const json_view& from, std::size_t& to) { to = from.count(); }
+inline void read_field(const json_view& from, bool& to) { to = from.boolean(); }
+inline void read_field(const json_view& from, double& to) { to = from.real(); }
+
+template <class T>
+void add_values(tensor_file& file, const std::string& name, const std::vector<T>& values) {
+    if (!values.empty())
+        file.tensors[training_prefix + name] = encode_tensor<T, T>(values, {values.size()});
+}
+
+/// Empty if the file lacks them.
+template <class T>
+std::vector<T> values_in(const tensor_file& file, const std::string& name) {
+    std::vector<T> values;
+    if (const auto found = file.tensors.find(training_prefix + name); found != file.tensors.end())
+        blaming(found->first, [&] { decode_tensor(found->second, values); });
+    if (!std::ranges::all_of(values, [](T value) { return std::isfinite(value); }))
+        fail<file_error>(training_prefix, name, ": a value is not finite");
+    return values;
+}
+
+template <class T>
+json add_state(tensor_file& file, const std::string& prefix, const learned<T>& copy) {
+    for (std::size_t index = 0; const std::vector<T>& values : copy.state)
+        add_values(file, text(prefix, "state.", index++), values);
+    return copy.layer_steps;
+}
+
+template <class T>
+void read_state(const tensor_file& file, const std::string& prefix, const json_view& steps,
+                const layout& network, std::size_t state_count, learned<T>& copy) {
+    const auto check = [](const auto& what, std::size_t expected, std::size_t found) {
+        if (found != expected)
+            fail<file_error>(what, ": expected ", expected, " values, found ", found);
+    };
+    check(training_prefix + prefix, network.parameter_count, copy.parameters.size());
+    for (std::size_t index = 0; std::vector<T> & values : copy.state) {
+        const std::string name = text(prefix, "state.", index++);
+        values = values_in<T>(file, name);
+        if (index <= state_count || !values.empty())
+            check(training_prefix + name, network.parameter_count, values.size());
+    }
+    check(steps.place(), network.layers.size(), steps.array().size());
+    for (const json& count : steps.array())
+        copy.layer_steps.push_back(json_view{count, steps.place()}.count());
+}
+
+struct statistics_codec {
+    static std::vector<double> encode(const loss_statistics& given) {
+        std::vector<double> values{given.classifies_ ? 1.0 : 0.0};
+        for (const loss_statistics::sums& each : {given.sums_, given.ended_})
+            for (const double sum : {each.weight, each.loss, each.entropy, each.correct})
+                values.push_back(sum);
+        for (const double loss : given.stretches_) values.push_back(loss);
+        return values;
+    }
+
+    static loss_statistics decode(std::span<const double> values) {
+        if (values.size() < 9)
+            fail<file_error>("the statistics of a head are missing or cut short");
+        loss_statistics made{{values[1], values[2], values[3], values[4]}, values[0] != 0};
+        made.ended_ = {values[5], values[6], values[7], values[8]};
+        made.stretches_.assign(values.begin() + 9, values.end());
+        return made;
+    }
+};
+
+template <class Training>
+tensor_file to_checkpoint(Training& state) {
+    const auto now = capture(state);
+    tensor_file file = unsealed_tensor_file(*state.model);
+    json fields{{"layer_steps", add_state(file, "", now)},
+                {"state_count", state.memory.state.size()},
+                {"heads_on", inside(*state.model).heads_on}};
+    for_each_field(state.course,
+                   [&](const char* name, const auto& value) { fields[name] = value; });
+    if constexpr (requires { state.optimiser.learn_rate; })
+        fields["learn_rate"] = static_cast<double>(state.optimiser.learn_rate);
+    if (state.course.review.begun) {
+        add_values(file, "best", state.best.parameters);
+        fields["best_layer_steps"] = add_state(file, "best.", state.best);
+    }
+    for (std::size_t head = 0; const loss_statistics& each : state.statistics)
+        add_values(file, text("statistics.", head++), statistics_codec::encode(each));
+    file.metadata[training_key] = fields.dump();
+    seal(file);
+    return file;
+}
+
+/// Every check comes before the first change.
+template <class Training>
+void restore_checkpoint(Training& state, const tensor_file& file) {
+    using scalar = typename Training::scalar;
+    const layout& network = *state.memory.layout;
+    const architecture found = architecture_in(file);
+    if (!file.metadata.contains(training_key))
+        fail<file_error>("holds a model but no training state; load it into the model instead");
+    check_fit(file, found, network);
+    const json parsed = parse_json(file.metadata.at(training_key), "the training state");
+    const json_view fields{parsed, "the training state"};
+    if (const std::size_t count = fields["state_count"].count(); count != state.memory.state.size())
+        fail<file_error>("its optimiser kept ", count,
+                         " tensors of state, but the trainer's keeps ", state.memory.state.size());
+
+    progress_copy<Training> copy{};
+    for_each_field(copy.course,
+                   [&](const char* name, auto& value) { read_field(fields[name], value); });
+    copy.now.parameters = flat_parameters<scalar>(file, network);
+    read_state(file, "", fields["layer_steps"], network, state.memory.state.size(), copy.now);
+    if (copy.course.review.begun) {
+        copy.best.parameters = values_in<scalar>(file, "best");
+        read_state(file, "best.", fields["best_layer_steps"], network, 0, copy.best);
+    }
+    for (std::size_t head = 0; loss_statistics & each : copy.statistics)
+        each = statistics_codec::decode(values_in<double>(file, text("statistics.", head++)));
+    const json_view heads = fields["heads_on"];
+    if (heads.array().size() != network.heads.size())
+        fail<file_error>(heads.place(), ": expected ", network.heads.size(), " values");
+    auto optimiser = state.optimiser;
+    if constexpr (requires { optimiser.learn_rate; })
+        optimiser.learn_rate =
+            static_cast<decltype(optimiser.learn_rate)>(fields["learn_rate"].real());
+    check_settings(optimiser);
+
+    restore(*state.model, file, found);
+    for (std::size_t head = 0; const json& on : heads.array())
+        inside(*state.model).switch_head(network, head++, on != 0);
+    state.optimiser = optimiser;
+    restore_progress(state, copy);
+}
+
+} // namespace nnet::detail

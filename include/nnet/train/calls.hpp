@@ -1,0 +1,54 @@
+// The three things to do with a model, a loss and data, each as one call.
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+#include "nnet/network/tensor_set.hpp"
+#include "nnet/train/options.hpp"
+#include "nnet/train/source.hpp"
+#include "nnet/train/survey.hpp"
+#include "nnet/train/trainer.hpp"
+
+namespace nnet {
+namespace detail {
+
+template <class Model, class Loss>
+auto with_survey(const Model& model, const Loss& loss, const trainer_options& options,
+                 const auto& use) {
+    const owned_backend<typename Model::backend_type> threads{model, checked(options)};
+    propagator<Model, Loss> runner{model, loss, threads.backend, options};
+    return reported<Loss>(use(survey<Model, Loss>{&model, &loss, &runner, options.step_rows()}));
+}
+
+} // namespace detail
+
+/// Returns the statistics of the last epoch.
+template <class Model, class Loss, class Optimiser>
+auto train(Model& model, Loss loss, Optimiser optimiser, const data_source auto& data,
+           std::size_t epochs = 1, const trainer_options& options = {}) {
+    trainer teacher{model, std::move(loss), std::move(optimiser), options};
+    while (teacher.epochs() < epochs) teacher.epoch(data);
+    return teacher.statistics();
+}
+
+/// Adds to `gradient` the derivative of the weighted sum of the losses, the `totals().loss` of the
+/// result. Dropout acts as in training, and frozen layers are left out.
+template <class Model, class Loss>
+auto compute_gradient(const Model& model, const Loss& loss, const data_source auto& data,
+                      tensor_set<typename Model::backend_type>& gradient,
+                      const trainer_options& options = {}) {
+    return detail::with_survey(model, loss, options, [&](const auto& pass) {
+        return pass.add_gradient(data, detail::inside(gradient));
+    });
+}
+
+/// Without dropout.
+template <class Model, class Loss>
+auto compute_objective(const Model& model, const Loss& loss, const data_source auto& data,
+                       const trainer_options& options = {}) {
+    return detail::with_survey(model, loss, options,
+                               [&](const auto& pass) { return pass.objective(data); });
+}
+
+} // namespace nnet

@@ -1,0 +1,114 @@
+// Examples that lie in arrays, on the host or on a device.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <type_traits>
+#include <utility>
+
+#include "nnet/core/error.hpp"
+#include "nnet/network/inputs.hpp"
+#include "nnet/train/batch.hpp"
+#include "nnet/train/batch_gatherer.hpp"
+#include "nnet/train/source.hpp"
+
+namespace nnet {
+namespace detail {
+
+template <class Batch>
+class array_pass {
+public:
+    array_pass(const Batch& all, const pass_request& request)
+        : all_{all}, batch_{request.batch}, shuffle_{request.shuffle},
+          order_{all.rows(), request.key}, next_{request.skip} {
+        if (shuffle_ && request.hands > 1) order_.on_host();
+    }
+
+    [[nodiscard]] std::optional<std::size_t> rows() const { return all_.rows(); }
+
+    Batch next(auto& runner, std::size_t /*hand*/) {
+        const std::size_t first = std::min(next_++ * batch_, all_.rows());
+        const std::size_t count = std::min(batch_, all_.rows() - first);
+        if (shuffle_ && count > 0)
+            return runner.gatherer(runner.memory, all_, order_, first, count);
+        return all_.slice(runner.layout(), first, count);
+    }
+
+private:
+    Batch all_;
+    std::size_t batch_;
+    bool shuffle_;
+    row_order order_;
+    std::atomic<std::size_t> next_;
+};
+
+struct no_weights {};
+
+} // namespace detail
+
+/// Inputs, targets and optional row weights, in the forms that `trainer::step` takes. It refers to
+/// named arrays, which must outlive it, and takes temporary ones over.
+template <class Input, class Targets, class Weights = detail::no_weights>
+class dataset {
+public:
+    static constexpr bool is_data_source = true;
+
+    // NOLINTNEXTLINE(*-rvalue-reference-param-not-moved): each is a reference or a value
+    dataset(Input&& input, Targets&& targets, Weights&& weights = {})
+        : input_(std::forward<Input>(input)), targets_(std::forward<Targets>(targets)),
+          weights_(std::forward<Weights>(weights)) {}
+
+    /// One of `count` runs of rows, whose lengths differ by at most 1. It refers to this dataset's
+    /// arrays.
+    [[nodiscard]] auto part(std::size_t index, std::size_t count) const& {
+        if (index >= count) detail::fail("dataset: asked for part ", index, " of ", count);
+        dataset<const Input&, const Targets&, const Weights&> one{input_, targets_, weights_};
+        one.part_ = part_ * count + index;
+        one.parts_ = parts_ * count;
+        return one;
+    }
+
+    [[nodiscard]] dataset part(std::size_t index, std::size_t count) && {
+        const auto one = part(index, count);
+        part_ = one.part_;
+        parts_ = one.parts_;
+        return std::move(*this);
+    }
+
+    template <class Loss, class Runner>
+    auto open(const detail::pass_request& request, Runner& runner) const {
+        using scalar = typename Runner::backend_type::scalar;
+        row_info<scalar> info;
+        if constexpr (!std::is_same_v<std::remove_cvref_t<Weights>, detail::no_weights>)
+            info.weights = weights_;
+        const auto all = detail::make_batch<Loss>(runner.layout(), request.heads_on,
+                                                  inputs<scalar>(input_), targets_, info);
+        runner.check_ids(all);
+        const std::size_t first = all.rows() * part_ / parts_;
+        const std::size_t end = all.rows() * (part_ + 1) / parts_;
+        return detail::array_pass{all.slice(runner.layout(), first, end - first), request};
+    }
+
+private:
+    template <class, class, class>
+    friend class dataset;
+
+    // NOLINTBEGIN(*-ref-data-members)
+    Input input_;
+    Targets targets_;
+    Weights weights_;
+    // NOLINTEND(*-ref-data-members)
+    std::size_t part_ = 0;
+    std::size_t parts_ = 1;
+};
+
+template <class Input, class Targets>
+dataset(Input&&, Targets&&) -> dataset<Input, Targets>;
+
+template <class Input, class Targets, class Weights>
+dataset(Input&&, Targets&&, Weights&&) -> dataset<Input, Targets, Weights>;
+
+} // namespace nnet

@@ -1,0 +1,247 @@
+// An epoch, as a series of rounds. Between two rounds the model is at rest, and callbacks run.
+//
+// A round is one synchronous step; or many steps of Hogwild; or the steps that processes take
+// alone before they average their models.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <limits>
+#include <utility>
+
+#include "nnet/core/error.hpp"
+#include "nnet/core/random.hpp"
+#include "nnet/train/course.hpp"
+#include "nnet/train/hogwild.hpp"
+#include "nnet/train/reports.hpp"
+#include "nnet/train/source.hpp"
+#include "nnet/train/team.hpp"
+#include "nnet/train/whole_tensors.hpp"
+
+namespace nnet::detail {
+
+/// Times steps, and tells the observers of them.
+template <class Training>
+class reporter {
+public:
+    explicit reporter(Training& state) : state_{&state}, rows_before_{state.course.position.rows} {}
+
+    [[nodiscard]] double seconds() const {
+        return std::chrono::duration<double>{clock::now() - start_}.count();
+    }
+
+    [[nodiscard]] bool by_clock() const {
+        for (const auto& one : state_->observers)
+            if (one->by_clock) return state_->in_epoch;
+        return false;
+    }
+
+    /// Follows a round, which has counted its steps.
+    void after(roll round) {
+        course& now = state_->course;
+        now.rows_in_stretch += round.rows;
+        if (state_->options.stretch > 0 && now.rows_in_stretch >= state_->options.stretch)
+            state_->end_stretch();
+        const auto passed = [&](std::size_t every) {
+            return every > 0 && now.steps % every < round.steps;
+        };
+        const bool time_is_up = by_clock() && seconds() >= last_report_ + 0.1;
+        if (time_is_up) last_report_ = seconds();
+        tell(false, [&](const observer& one) {
+            return passed(one.every) || (one.by_clock && time_is_up);
+        });
+        if (passed(state_->checkpoint.every)) state_->save_checkpoint();
+    }
+
+    void finish() {
+        tell(true, [](const observer& one) { return one.by_clock; });
+    }
+
+    /// The steps until an observer wants to hear of one, or a stretch or a checkpoint is due.
+    [[nodiscard]] std::size_t steps_to_event() const {
+        const course& now = state_->course;
+        std::size_t steps = std::numeric_limits<std::size_t>::max();
+        if (const std::size_t stretch = state_->options.stretch; stretch > now.rows_in_stretch)
+            steps = divide_up(stretch - now.rows_in_stretch, state_->options.step_rows());
+        const auto heed = [&](std::size_t every) {
+            if (every > 0) steps = std::min(steps, every - now.steps % every);
+        };
+        for (const auto& one : state_->observers) heed(one->every);
+        heed(state_->checkpoint.every);
+        return steps;
+    }
+
+private:
+    using clock = std::chrono::steady_clock;
+
+    void tell(bool finished, const auto& wants) {
+        // NOLINTNEXTLINE(modernize-loop-convert): a callback may add another
+        for (std::size_t index = 0; index < state_->observers.size(); ++index)
+            if (observer& one = *state_->observers[index]; wants(one)) one.tell(look(finished));
+    }
+
+    progress look(bool finished) {
+        state_->collect();
+        const course& now = state_->course;
+        const double time = seconds();
+        const auto rows = static_cast<double>(now.position.rows - rows_before_);
+        return {now.epochs + 1,
+                now.steps,
+                now.position.rows,
+                now.position.source_rows,
+                finished,
+                time,
+                time > 0 ? rows / time : 0,
+                state_->learn_rate(std::max<std::size_t>(now.steps, 1) - 1),
+                state_->main.gradient_norm,
+                {state_->statistics.data(), state_->statistics.size()}};
+    }
+
+    Training* state_;
+    std::size_t rows_before_;
+    clock::time_point start_ = clock::now();
+    double last_report_ = 0;
+};
+
+/// Throws if an epoch that was begun would go on with other batches.
+inline void check_same_batches(const position& begun, const position& now) {
+    const auto check = [](const char* what, std::size_t before, std::size_t after) {
+        if (before != after)
+            fail("trainer: the unfinished epoch has ", what, ' ', before, ", but this call has ",
+                 after, "; go on as before, or call abandon_epoch()");
+    };
+    check("rows in each step:", begun.step_rows, now.step_rows);
+    check("rows in all:", begun.source_rows, now.source_rows);
+    check("processes:", begun.processes, now.processes);
+    check("shuffle:", begun.shuffled ? 1 : 0, now.shuffled ? 1 : 0);
+}
+
+/// Each kind of round returns its rows and steps, and whether training is to stop.
+template <class Training, class Pass>
+struct rounds {
+    Training& state; // NOLINT(*-ref-data-members)
+    Pass& pass;      // NOLINT(*-ref-data-members)
+
+    roll next(const reporter<Training>& reports) {
+        if (state.averages()) return averaged();
+        if (state.hogs.empty()) return synchronous(state.others.get());
+        roll round = run_hogs(state, pass, reports.steps_to_event(), reports.by_clock());
+        round.flag = round.rows == 0 && state.stopping();
+        return round;
+    }
+
+private:
+    using team_type = team<typename Training::backend_type>;
+
+    roll synchronous(team_type* others) {
+        const auto rows = pass.next(state.main.runner, 0);
+        roll all{.rows = rows.rows(), .steps = 1, .flag = !state.averages() && state.stopping()};
+        if (others != nullptr) all = others->call(occasion::step, all);
+        if (all.rows == 0) return {};
+        if (all.flag) return {.flag = true};
+        state.step(rows, all);
+        return all;
+    }
+
+    /// The average is weighted by each process's rows, and includes the optimiser's state.
+    roll averaged() {
+        team_type& others = *state.others;
+        if (others.call(occasion::step, {.flag = state.stopping()}).flag) return {.flag = true};
+        const std::size_t before = state.course.steps;
+        roll own;
+        for (; own.steps < others.average_every; ++own.steps) {
+            const std::size_t rows = synchronous(nullptr).rows;
+            if (rows == 0) break;
+            own.rows += rows;
+        }
+        state.report_device_fault();
+        const roll all = others.call(occasion::share, own);
+        if (all.rows == 0) return {};
+        state.course.steps = before + all.steps;
+        const auto average = [&](auto& tensors) {
+            scale(state.main.runner.memory, tensors,
+                  static_cast<double>(own.rows) / static_cast<double>(all.rows));
+            others.begin_sum(tensors, nullptr);
+            others.finish_sum();
+        };
+        state.prepare();
+        average(inside(state.model->parameters()));
+        for (auto& tensors : state.memory.state) average(tensors);
+        others.take_most(state.memory.steps);
+        state.collect(&others);
+        return all;
+    }
+};
+
+/// Trains on the rest of the epoch, but leaves it to `end_epoch`. Returns false if it was stopped.
+/// An exception abandons the epoch.
+template <class Training>
+bool run_epoch(Training& state, const auto& source, epoch_report& report) {
+    if (state.in_epoch) fail("trainer: a callback cannot start an epoch");
+    position& place = state.course.position;
+    bool stopped = false;
+    const auto work = [&] {
+        state.prepare();
+        auto pass = source.template open<typename Training::loss_type>(
+            {inside(*state.model).heads_on, state.options.step_rows(), state.options.shuffle,
+             key_for(state.model->seed(), random_use::order)[state.course.epochs], place.batches,
+             std::max<std::size_t>(state.hogs.size(), 1)},
+            state.main.runner);
+        const roll all =
+            state.call(occasion::start, {.rows = pass.rows().value_or(0), .flag = !pass.rows()});
+        const position now{place.batches,
+                           place.rows,
+                           state.options.step_rows(),
+                           all.flag ? 0 : all.rows,
+                           state.others ? state.others->size : 1,
+                           state.options.shuffle};
+        if (place.batches > 0)
+            check_same_batches(place, now);
+        else
+            state.reset_statistics();
+        place = now;
+        state.in_epoch = true;
+        reporter reports{state};
+        for (rounds<Training, decltype(pass)> each{state, pass};;) {
+            const roll round = each.next(reports);
+            stopped = round.flag;
+            if (round.rows == 0) break;
+            place.batches += round.steps;
+            place.rows += round.rows;
+            reports.after(round);
+        }
+        if (!stopped && state.options.stretch > 0) state.end_stretch();
+        state.collect();
+        state.check_parameters();
+        reports.finish();
+        if (stopped) state.save_checkpoint();
+        report.seconds = reports.seconds();
+    };
+    try {
+        together(state.others.get(), work);
+    } catch (...) {
+        if (std::exchange(state.in_epoch, false)) place = {};
+        throw;
+    }
+    state.in_epoch = false;
+    if (stopped) state.stopping() = false;
+    report.steps = state.course.steps;
+    report.learn_rate = state.learn_rate(std::max<std::size_t>(report.steps, 1) - 1);
+    return !stopped;
+}
+
+template <class Training>
+void end_epoch(Training& state, epoch_report& report) {
+    state.course.position = {};
+    report.epoch = ++state.course.epochs;
+    for (const loss_statistics& head : state.statistics) report.training.push_back(head);
+    together(state.others.get(), [&] {
+        // NOLINTNEXTLINE(modernize-loop-convert): a callback may add another
+        for (std::size_t index = 0; index < state.observers.size(); ++index)
+            state.observers[index]->tell(report);
+        state.save_checkpoint();
+    });
+}
+
+} // namespace nnet::detail

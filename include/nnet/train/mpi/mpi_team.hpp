@@ -1,0 +1,141 @@
+// The processes of an MPI communicator, as a team that trains one model.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdio>
+#include <exception>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "nnet/core/error.hpp"
+#include "nnet/train/mpi/background_sums.hpp"
+#include "nnet/train/mpi/buckets.hpp"
+#include "nnet/train/mpi/communicator.hpp"
+#include "nnet/train/team.hpp"
+
+namespace nnet {
+namespace mpi {
+
+/// Another process has thrown. The message gives its rank and its own message.
+class peer_error : public error {
+public:
+    using error::error;
+};
+
+} // namespace mpi
+
+namespace detail {
+
+template <class Backend>
+class mpi_team final : public team<Backend> {
+public:
+    communicator group;
+
+    mpi_team(MPI_Comm parent, const Backend& backend, std::size_t bucket_values)
+        : group{parent}, sums_{group, backend}, answers_(group.size()),
+          bucket_values_{bucket_values} {
+        this->rank = group.rank();
+        this->size = group.size();
+    }
+
+    roll call(occasion what, roll own) override {
+        if (const std::string fault = exchange({own, what}, {}); !fault.empty())
+            throw_known<mpi::peer_error>(fault);
+        roll all;
+        for (std::size_t rank = 0; const answer& one : answers_) {
+            if (one.what != what)
+                throw_known<argument_error>(
+                    "mpi: the ranks have made different calls on the trainer");
+            if (rank++ == this->rank) all.first_row = all.rows;
+            all.rows += one.has.rows;
+            all.steps = std::max(all.steps, one.has.steps);
+            all.flag = all.flag || one.has.flag;
+        }
+        return all;
+    }
+
+    void give_up() noexcept override {
+        if (std::current_exception() == known_) return;
+        known_ = std::current_exception();
+        const char* message = "an exception of an unknown type";
+        try {
+            throw;
+        } catch (const std::exception& fault) {
+            message = fault.what();
+        } catch (...) { // NOLINT(bugprone-empty-catch): it has no message
+        }
+        // Halfway through a sum, the others are not listening.
+        if (summing_ != nullptr) {
+            static_cast<void>(
+                std::fputs(text("rank ", this->rank, ": ", message, '\n').c_str(), stderr));
+            MPI_Abort(group.handle(), 1);
+        }
+        exchange({.failed = true}, message);
+    }
+
+    void sum(std::span<tally_values> values) override {
+        for (tally_values& each : values) group.reduce<double>(each, MPI_SUM);
+    }
+
+    void take_most(std::span<std::size_t> values) override { group.reduce(values, MPI_MAX); }
+    void share(std::string& bytes) override { group.broadcast(bytes); }
+
+    void begin_sum(tensor_storage<Backend>& tensors, const controls* set) override {
+        summing_ = &tensors;
+        buckets_.plan(*tensors.layout, set, bucket_values_);
+    }
+
+    void ready(const tensor_slot& slot) override {
+        buckets_.mark_ready(slot);
+        start_ready();
+    }
+
+    void finish_sum() override {
+        buckets_.mark_all_ready();
+        start_ready();
+        sums_.finish();
+        summing_ = nullptr;
+    }
+
+private:
+    struct answer {
+        roll has = {};
+        occasion what = occasion::end;
+        bool failed = false;
+    };
+
+    /// Returns the complaint of the first process that has failed, if any.
+    std::string exchange(const answer& own, std::string message) {
+        group.gather<answer>(own, answers_);
+        for (std::size_t rank = 0; rank < answers_.size(); ++rank) {
+            if (!answers_[rank].failed) continue;
+            group.broadcast(message, rank);
+            return text("rank ", rank, ": ", message);
+        }
+        return {};
+    }
+
+    /// Throws what all the processes know of already.
+    template <class Error>
+    [[noreturn]] void throw_known(const std::string& message) {
+        known_ = std::make_exception_ptr(Error{message});
+        std::rethrow_exception(known_);
+    }
+
+    void start_ready() {
+        while (const auto piece = buckets_.take())
+            sums_.start({summing_->buffer.data() + piece->first, piece->count});
+    }
+
+    background_sums<Backend> sums_;
+    std::vector<answer> answers_;
+    std::exception_ptr known_;
+    buckets buckets_;
+    std::size_t bucket_values_;
+    tensor_storage<Backend>* summing_ = nullptr;
+};
+
+} // namespace detail
+} // namespace nnet

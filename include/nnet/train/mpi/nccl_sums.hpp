@@ -1,0 +1,63 @@
+// Sums arrays on the GPUs of several processes with NCCL, on a stream beside that of backward.
+#pragma once
+
+#include <cuda_runtime.h>
+#include <nccl.h>
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "nnet/backend/cuda/cuda.hpp"
+#include "nnet/backend/cuda/link.hpp"
+#include "nnet/backend/cuda/status.hpp"
+#include "nnet/train/mpi/background_sums.hpp"
+#include "nnet/train/mpi/communicator.hpp"
+
+namespace nnet::detail {
+
+/// The host waits for nothing here. NCCL wants a GPU for each process.
+template <>
+class background_sums<cuda> {
+public:
+    background_sums(const communicator& group, const cuda& backend)
+        : background_sums{group, backend.options(), gpu::device_scope{backend.options().device}} {}
+
+    void start(std::span<float> values) {
+        beside_.follow(main_);
+        const gpu::device_scope scope{device_};
+        check(ncclAllReduce(values.data(), values.data(), values.size(), ncclFloat, ncclSum,
+                            group_.get(), stream_.get()),
+              "ncclAllReduce");
+    }
+
+    void finish() { main_.follow(beside_); }
+
+private:
+    background_sums(const communicator& group, const cuda_options& where,
+                    const gpu::device_scope& /*current*/)
+        : device_{where.device}, main_{where},
+          beside_{{.device = where.device, .stream = stream_.get()}} {
+        std::vector<ncclUniqueId> id(1);
+        if (group.rank() == 0) check(ncclGetUniqueId(id.data()), "ncclGetUniqueId");
+        group.broadcast(id);
+        ncclComm_t made = nullptr;
+        check(ncclCommInitRank(&made, static_cast<int>(group.size()), id[0],
+                               static_cast<int>(group.rank())),
+              "ncclCommInitRank");
+        group_.reset(made);
+    }
+
+    static void check(ncclResult_t status, std::string_view call) {
+        if (status != ncclSuccess)
+            fail<device_error>("nccl: ", call, " failed: ", ncclGetErrorString(status));
+    }
+
+    int device_;
+    gpu::owned_stream stream_ = gpu::make_stream();
+    gpu::link main_;
+    gpu::link beside_;
+    gpu::owned<ncclComm_t, ncclCommDestroy> group_;
+};
+
+} // namespace nnet::detail

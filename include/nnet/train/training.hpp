@@ -1,0 +1,205 @@
+// The state of a trainer, and what it does about one step: its rate, its statistics and its faults.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cmath>
+#include <concepts>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "nnet/core/error.hpp"
+#include "nnet/core/random.hpp"
+#include "nnet/core/thread_pool.hpp"
+#include "nnet/loss/statistics.hpp"
+#include "nnet/network/heads.hpp"
+
+#include "nnet/train/course.hpp"
+#include "nnet/train/reports.hpp"
+#include "nnet/train/schedule.hpp"
+#include "nnet/train/stepper.hpp"
+#include "nnet/train/survey.hpp"
+
+namespace nnet::detail {
+
+template <class Model, class Loss, class Optimiser>
+struct training {
+    using model_type = Model;
+    using loss_type = Loss;
+    using backend_type = typename Model::backend_type;
+    using scalar = typename Model::scalar;
+    using goal_type = objective<Model, Loss>;
+    using stepper_type = stepper<Model, Loss, Optimiser>;
+    using statistics_list = head_statistics<goal_type::head_count>;
+
+    Model* model;
+    Loss loss;
+    Optimiser optimiser;
+    trainer_options options;
+
+    owned_backend<backend_type> threads{*model, options};
+    stepper_type main{*model, loss, threads.backend, options};
+    std::vector<std::unique_ptr<stepper_type>> hogs = {}; ///< One for each thread under Hogwild.
+    optimiser_memory<backend_type> memory{main.runner.memory.layout};
+    std::unique_ptr<team<backend_type>> others = nullptr;
+
+    std::function<double(moment)> schedule = {};
+    std::vector<std::unique_ptr<observer>> observers = {};
+
+    struct {
+        void (*write)(training&, const std::string& path) = nullptr;
+        std::string path = {};
+        std::size_t every = 0;
+    } checkpoint = {};
+
+    detail::course course = {};
+    statistics_list statistics = {};
+    learned<scalar> best = {}; ///< As of the best validation loss.
+    bool in_epoch = false;
+    bool stop_asked = false; ///< Only through `stopping`.
+
+    [[nodiscard]] std::atomic_ref<bool> stopping() { return std::atomic_ref{stop_asked}; }
+    [[nodiscard]] bool averages() const { return others && others->average_every > 0; }
+
+    roll call(occasion what, roll own) { return others ? others->call(what, own) : own; }
+
+    [[nodiscard]] survey<Model, Loss> surveyor() {
+        return {model, &loss, &main.runner, options.step_rows(), others.get(), course.steps};
+    }
+
+    void save_checkpoint() {
+        if (checkpoint.write != nullptr) checkpoint.write(*this, checkpoint.path);
+    }
+
+    /// Before any steps, since the user may have changed the model or the optimiser.
+    void prepare() {
+        main.runner.memory.check_serves(inside(model->parameters()), "trainer");
+        memory.prepare(optimiser, inside(model->parameters()));
+    }
+
+    [[nodiscard]] double rate_factor(std::size_t step) const {
+        const double factor = schedule ? schedule({step, course.epochs}) : 1;
+        check_not_negative("schedule", "factor", factor);
+        return factor * course.review.rate_factor;
+    }
+
+    [[nodiscard]] double learn_rate([[maybe_unused]] std::size_t step) const {
+        if constexpr (requires { optimiser.learn_rate; })
+            return optimiser.learn_rate * rate_factor(step);
+        else
+            return 0;
+    }
+
+    /// Touches nothing of the trainer's but the optimiser's state, so threads may call it at once.
+    template <class Batch>
+    verdict step_on(stepper_type& which, std::size_t step, const Batch& rows, roll all) {
+        bool any_head = false;
+        for (std::size_t index = 0; index < goal_type::head_count; ++index) {
+            if (!model->is_on(head{index})) continue;
+            if (rows.rows() > 0 && !rows.on[index])
+                fail("trainer: head ", index,
+                     " was switched on within an epoch that has left out its targets");
+            any_head = true;
+        }
+        if (!any_head) fail("trainer: every head is switched off");
+        return which.step({model, &loss, noise_key(*model, step), all.rows, all.first_row}, rows,
+                          {.optimiser = &optimiser,
+                           .memory = &memory,
+                           .parameters = &inside(model->parameters()),
+                           .set = &inside(*model),
+                           .rate_factor = rate_factor(step)});
+    }
+
+    /// One synchronous step, in which the processes have `all` the rows between them.
+    template <class Batch>
+    void step(const Batch& rows, roll all) {
+        report_device_fault();
+        prepare();
+        const verdict outcome = step_on(main, course.steps, rows, all);
+        if (outcome != verdict::accepted) refuse(outcome, {.skipped = 1});
+        ++course.steps;
+    }
+
+    /// Moves the sums of the steps since the last call to the statistics.
+    void collect(team<backend_type>* summing = nullptr) {
+        std::array<tally_values, goal_type::head_count> sums{};
+        const auto take = [&](stepper_type& from) {
+            for (std::size_t head = 0; head < sums.size(); ++head)
+                host_memory<double>::add(sums[head], from.sums.take(head).data());
+        };
+        take(main);
+        for (const auto& hog : hogs) take(*hog);
+        if (summing != nullptr) summing->sum(sums);
+        for (std::size_t head = 0; head < sums.size(); ++head)
+            statistics[head] += described<Loss>(main.runner.layout(), head, sums[head]);
+        report_device_fault();
+    }
+
+    /// Drops the sums and the faults of steps that are about to be undone.
+    void forget_sums() {
+        try {
+            collect();
+        } catch (const error&) { // NOLINT(bugprone-empty-catch): reporting has cleared the fault
+        }
+    }
+
+    void reset_statistics() {
+        collect();
+        statistics = {};
+        course.rows_in_stretch = 0;
+    }
+
+    void end_stretch() {
+        collect();
+        for (loss_statistics& head : statistics) head.end_stretch();
+        course.rows_in_stretch = 0;
+    }
+
+    /// Throws `non_finite_error`, with the step and the layer, if a parameter is not finite.
+    void check_parameters() {
+        if (const std::string found = spoilt_parameters(); !found.empty())
+            fail<non_finite_error>("after step ", course.steps, ", ", found);
+    }
+
+    /// Throws for the step after `course.steps`.
+    [[noreturn]] void refuse(verdict outcome, const step_fault& fault) {
+        const std::string effect = fault.skipped == 1 ? ", so the model was not updated"
+                                                      : text(", so it and the ", fault.skipped - 1,
+                                                             " after it did not update the model");
+        if (fault.bad_label)
+            fail("step ", course.steps + 1,
+                 model->token_count() > 0 ? ": a token or a label" : ": a label",
+                 " is out of range", effect);
+        const std::string cause = spoilt_parameters();
+        fail<non_finite_error>(
+            "step ", course.steps + 1, ": the ",
+            outcome == verdict::bad_gradient ? "gradient" : "loss", " is not finite", effect,
+            cause.empty() ? "" : text("; after step ", course.steps, ", ", cause));
+    }
+
+    /// The steps that a device has refused no longer count, here or in the optimiser.
+    void report_device_fault() {
+        if constexpr (kernels_type<backend_type>::is_device) {
+            const step_fault fault = main.sums.take_fault();
+            if (fault.skipped == 0) return;
+            for (std::size_t layer = 0; std::size_t& steps : memory.steps)
+                if (inside(*model).trains(layer++))
+                    steps -= std::min<std::size_t>(steps, fault.skipped);
+            course.steps -= fault.skipped;
+            refuse(verdict::bad_loss, fault);
+        }
+    }
+
+private:
+    std::string spoilt_parameters() {
+        if (std::isfinite(norm_of(main.runner.memory, inside(model->parameters())))) return {};
+        return first_non_finite(inside(model->parameters()));
+    }
+};
+
+} // namespace nnet::detail

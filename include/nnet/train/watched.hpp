@@ -1,0 +1,52 @@
+// A source that shows the model's outputs for each of its batches.
+#pragma once
+
+#include <cstddef>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "nnet/network/workspace.hpp"
+#include "nnet/train/source.hpp"
+
+namespace nnet::detail {
+
+/// Fused kernels never store the outputs, so this runs the model forward once more.
+template <class Source, class Model, class Reader>
+struct watched {
+    const Source* source;
+    const Model* model;
+    const Reader* read;
+
+    template <class Loss, class Runner>
+    class pass {
+    public:
+        pass(const watched& given, const pass_request& request, Runner& runner)
+            : given_{given}, inner_{given.source->template open<Loss>(request, runner)},
+              work_{*given.model, max_rows{request.batch}} {}
+
+        [[nodiscard]] std::optional<std::size_t> rows() const { return inner_.rows(); }
+
+        auto next(Runner& runner, std::size_t hand) {
+            const auto batch = inner_.next(runner, hand);
+            const std::lock_guard lock{mutex_};
+            if (batch.rows() > 0)
+                (*given_.read)(batch.input, given_.model->forward(batch.input, work_));
+            return batch;
+        }
+
+    private:
+        watched given_;
+        decltype(std::declval<const Source&>().template open<Loss>({},
+                                                                   std::declval<Runner&>())) inner_;
+        workspace<Model> work_;
+        std::mutex mutex_;
+    };
+
+    template <class Loss, class Runner>
+    auto open(const pass_request& request, Runner& runner) const {
+        return pass<Loss, Runner>{*this, request, runner};
+    }
+};
+
+} // namespace nnet::detail

@@ -1,0 +1,211 @@
+// Tests checkpoints: resuming after a kill, a full disk, spoilt parameters and wrong files.
+#include "nnet/io/checkpoint.hpp"
+
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <cstddef>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <functional>
+#include <limits>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "io/support.hpp"
+#include "support/values.hpp"
+#include "train/session.hpp"
+
+namespace test {
+namespace {
+
+using namespace quadrant_task; // NOLINT(*-using-namespace)
+using io_test::check_mentions, io_test::complaint, io_test::contents, io_test::scratch_folder;
+using path = std::filesystem::path;
+
+/// A run with every kind of state: Adam, dropout, a schedule, newbob and a shuffle.
+struct whole_run : session {
+    quadrants data{90};
+    quadrants validation{40, 2};
+
+    whole_run() : session{{.batch = 8, .threads = 2, .stretch = 20}} {
+        trainer.optimiser().learn_rate = 0.3F;
+        trainer.set_schedule(nnet::cosine_decay{.length = 200, .warm_up = 5});
+    }
+
+    std::vector<nnet::epoch_report> finish(bool streamed) {
+        const nnet::fit_options plan{.epochs = 6,
+                                     .newbob = nnet::newbob{.end_halving = 0},
+                                     .dropout = {0.25F, 0.5F, 0.125F}};
+        return streamed ? trainer.fit(nnet::stream{data.one_by_one(), {.buffer = 30}},
+                                      validation.all(), plan)
+                        : trainer.fit(data.all(), validation.all(), plan);
+    }
+};
+
+void limit_file_size(std::size_t bytes) {
+    ::rlimit limit{};
+    ::getrlimit(RLIMIT_FSIZE, &limit);
+    limit.rlim_cur = bytes == 0 ? limit.rlim_max : bytes;
+    ::setrlimit(RLIMIT_FSIZE, &limit);
+}
+
+void die(int /*signal*/ = 0) { static_cast<void>(std::raise(SIGKILL)); }
+
+/// Trains in a child process, which does `harm` after a step. Returns whether it was killed.
+bool killed_in(const path& file, bool streamed, std::size_t step,
+               const std::function<void()>& harm) {
+    const ::pid_t child = ::fork();
+    if (child == 0) {
+        try {
+            whole_run run;
+            nnet::keep_checkpoint(run.trainer, file, {.every = 5});
+            run.trainer.on_step(1, [&](const nnet::progress& now) {
+                if (now.steps == step) harm();
+            });
+            run.finish(streamed);
+            std::this_thread::sleep_for(std::chrono::seconds{10});
+        } catch (...) { // NOLINT(bugprone-empty-catch): the parent sees that it was not killed
+        }
+        std::_Exit(1);
+    }
+    int status = 0;
+    ::waitpid(child, &status, 0);
+    return WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+}
+
+TEST_CASE("training that is killed at any of 20 points resumes to the same bits") {
+    generator random{5};
+    for (const bool streamed : {false, true}) {
+        whole_run unbroken;
+        const auto history = unbroken.finish(streamed);
+        REQUIRE(unbroken.trainer.steps() == 72);
+        REQUIRE(std::ranges::count(history, false, &nnet::epoch_report::accepted) > 0);
+        for (int point = 0; point < 10; ++point) {
+            const scratch_folder folder;
+            const std::size_t step = random.size(1, 66);
+            const std::size_t amount = random.size(1, 2000);
+            CAPTURE(point);
+            CHECK(killed_in(folder / "run", streamed, step, [&] {
+                if (point % 3 == 0) die();
+                if (point % 3 == 1) { // within the next checkpoint, at this byte
+                    static_cast<void>(std::signal(SIGXFSZ, die));
+                    limit_file_size(amount);
+                } else { // wherever it has come to by then
+                    std::thread{[amount] {
+                        std::this_thread::sleep_for(std::chrono::microseconds{amount});
+                        die();
+                    }}.detach();
+                }
+            }));
+            if (point % 3 == 1) CHECK(std::filesystem::file_size(folder / "run.partial") == amount);
+            whole_run resumed;
+            CHECK(nnet::keep_checkpoint(resumed.trainer, folder / "run", {.every = 5}));
+            CHECK(resumed.trainer.steps() + 5 >= step);
+            resumed.finish(streamed);
+            CHECK(resumed.parameters() == unbroken.parameters());
+            CHECK(printed(resumed.trainer.statistics()) == printed(unbroken.trainer.statistics()));
+            CHECK(folder.entry_count() == 1);
+        }
+    }
+}
+
+TEST_CASE("neither a full disk nor spoilt parameters harm the last checkpoint") {
+    const scratch_folder folder;
+    const quadrants data{16};
+    session run{{.batch = 4}};
+    CHECK(!nnet::keep_checkpoint(run.trainer, folder / "run", {.every = 1}));
+    run.trainer.epoch(data.all());
+    const table good = run.parameters();
+    const std::string bytes = contents(folder / "run");
+
+    const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+    limit_file_size(1000);
+    const std::string message = complaint([&] { run.trainer.epoch(data.all()); });
+    limit_file_size(0);
+    static_cast<void>(std::signal(SIGXFSZ, handler));
+    check_mentions(message, "run: cannot write it");
+
+    quadrants spoilt{4};
+    spoilt.points(0, 0) = std::numeric_limits<float>::quiet_NaN();
+    CHECK_THROWS_WITH_AS(run.trainer.epoch(spoilt.all()),
+                         doctest::Contains("after step 6, layer 0 (affine)"),
+                         nnet::non_finite_error);
+    CHECK_THROWS_AS(nnet::save(run.trainer, folder / "run"), nnet::non_finite_error);
+    CHECK(contents(folder / "run") == bytes);
+    CHECK(folder.entry_count() == 1);
+
+    nnet::load(run.trainer, folder / "run");
+    CHECK(run.parameters() == good);
+    CHECK(run.trainer.steps() == 4);
+    CHECK(run.trainer.epoch(data.all()).weight() == 15);
+}
+
+TEST_CASE("a checkpoint follows the callbacks and a stop, and opens as a model") {
+    const scratch_folder folder;
+    const quadrants data{16};
+    session run{{.batch = 4}};
+    nnet::keep_checkpoint(run.trainer, folder / "run", {.every = 0});
+    run.trainer.on_epoch(
+        [&](const nnet::epoch_report& /*report*/) { run.trainer.optimiser().learn_rate /= 2; });
+    run.trainer.on_step(7, [&](const nnet::progress& /*now*/) { run.trainer.stop(); });
+    run.trainer.fit(data.all());
+    CHECK(exact(nnet::load<classifier>(folder / "run").parameters().flat()) == run.parameters());
+
+    session other{{.batch = 5}};
+    nnet::load(other.trainer, folder / "run");
+    CHECK(other.trainer.steps() == 7);
+    CHECK(other.trainer.epochs() == 1);
+    CHECK(other.trainer.optimiser().learn_rate == adam.learn_rate / 2);
+    CHECK_REFUSED("rows in each step: 4, but this call has 5", other.trainer.epoch(data.all()));
+}
+
+TEST_CASE("a wrong checkpoint is refused by name, and changes nothing") {
+    const scratch_folder folder;
+    session run{{.batch = 4}};
+    run.trainer.epoch(quadrants{16}.all());
+    nnet::save(run.trainer, folder / "good");
+    nnet::save(run.model, folder / "model");
+    const std::string bytes = contents(folder / "good");
+    io_test::write_file(folder / "cut", bytes.substr(0, bytes.size() - 1));
+    const auto edited = [&](const char* name, const auto& edit) {
+        nnet::detail::tensor_file file = nnet::detail::read_tensor_file(folder / "good");
+        edit(file);
+        nnet::detail::seal(file);
+        std::ofstream out{folder / name, std::ios::binary};
+        write_tensor_file(file, out);
+    };
+    edited("short", [](auto& file) { file.tensors["training.state.1"] = file.tensors["0.bias"]; });
+    edited("lacking", [](auto& file) { file.tensors.erase("training.state.1"); });
+    edited("bare", [](auto& file) { file.metadata["nnet.training"] = R"({"state_count": 2})"; });
+    edited("plain", [](auto& file) { file.metadata["nnet.training"] = R"({"state_count": 0})"; });
+
+    session fresh{{.batch = 4}};
+    const table before = fresh.parameters();
+    for (const auto& [name, words] :
+         {std::pair{"model", "holds a model but no training state"},
+          {"cut", "is cut short"},
+          {"short", "training.state.1: expected 116 values, found 16"},
+          {"lacking", "training.state.1: expected 116 values, found 0"},
+          {"bare", "has no \"steps\""},
+          {"plain", "kept 0 tensors of state, but the trainer's keeps 2"}}) {
+        const path file = folder / name;
+        check_mentions(complaint([&] { nnet::keep_checkpoint(fresh.trainer, file); }), words);
+    }
+    check_mentions(complaint([&] { nnet::load(fresh.trainer, folder / "none"); }),
+                   "none: cannot open it");
+    check_mentions(complaint([&] { nnet::keep_checkpoint(fresh.trainer, folder / "no/run"); }),
+                   "cannot create a file");
+    CHECK(fresh.parameters() == before);
+    CHECK(fresh.trainer.steps() == 0);
+}
+
+} // namespace
+} // namespace test
