@@ -107,7 +107,6 @@ foreach name, group : test_groups
     custom_target(input: sources, output: name + '_tests.cpp', command: unity),
     link_with: allocations,
     dependencies: test_dependencies,
-    include_directories: ['io'],
   )
   test(name, program, suite: 'doctest', timeout: 600, workdir: meson.project_source_root())
 

@@ -1,4 +1,8 @@
-"""Checks the time and memory that one plain compiler line takes, and runs what it builds."""
+"""Checks the time and memory that one plain compiler line takes, and runs what it builds.
+
+Machines differ by a factor of two, so time is measured against a yardstick: a small program that
+uses std::regex, compiled in the same run. Seconds are those of a machine that takes 3 for that.
+"""
 
 from pathlib import Path
 
@@ -6,11 +10,20 @@ from snippets import blocks_of
 from support import BASE_FLAGS, COMPILER, HERE, ROOT, SCRATCH, Checks, attempt, run, write
 
 MOST_MEGABYTES = 1000
+FLAGS = [*COMPILER, *BASE_FLAGS, "-O2", "-march=native"]
+YARDSTICK = """#include <regex>
+int main(int, char** argv) { return std::regex_match(argv[0], std::regex{".*"}) ? 0 : 1; }
+"""
+SLOWNESS = run(*FLAGS, write("yardstick.cpp", YARDSTICK), "-o", "program").seconds / 3
 
 
 def measure(check: Checks, name: str, most_seconds: int, *source: str | Path) -> None:
-    cost = run(*COMPILER, *BASE_FLAGS, "-O2", "-march=native", *source, "-o", "program")
-    check(cost.seconds < most_seconds, f"{name}: {cost.seconds:.1f} s, under {most_seconds}")
+    cost = run(*FLAGS, *source, "-o", "program")
+    seconds = cost.seconds / SLOWNESS
+    check(
+        seconds < most_seconds,
+        f"{name}: {seconds:.1f} s ({cost.seconds:.1f} s here), under {most_seconds}",
+    )
     check(
         cost.megabytes < MOST_MEGABYTES, f"{name}: {cost.megabytes:.0f} MB, under {MOST_MEGABYTES}"
     )

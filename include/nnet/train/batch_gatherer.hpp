@@ -1,8 +1,10 @@
 // The buffers that gather a batch from shuffled rows.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 
 #include <utility>
@@ -55,6 +57,8 @@ public:
 private:
     using kernels = kernels_type<Backend>;
 
+    static constexpr std::size_t elements_per_task = 2048;
+
     struct request {
         kernels* owner;
         std::size_t site;
@@ -96,9 +100,34 @@ private:
         }
         const matrix_view rows{room<Element>(wanted.array, wanted.count * from.columns()),
                                wanted.count, from.columns()};
-        for (std::size_t i = 0; const std::size_t row : host_order(wanted))
-            copy_elements(rows.slice_rows(i++, 1), from.slice_rows(row, 1));
+        const auto order = host_order(wanted);
+        if constexpr (kernels::is_device) {
+            copy_rows(rows, from, order);
+        } else {
+            const std::size_t tasks = std::clamp<std::size_t>(rows.size() / elements_per_task, 1,
+                                                              wanted.owner->threads());
+            wanted.owner->share(tasks, [&](std::size_t task, std::size_t /*worker*/) {
+                const std::size_t first = order.size() * task / tasks;
+                const std::size_t count = order.size() * (task + 1) / tasks - first;
+                copy_rows(rows.slice_rows(first, count), from, order.subspan(first, count));
+            });
+        }
         return rows;
+    }
+
+    /// The rows lie anywhere, so each is asked for some rows before it is copied.
+    template <class Element>
+    static void copy_rows(matrix_view<Element> to, matrix_view<const Element> from,
+                          std::span<const std::size_t> order) {
+        constexpr std::size_t ahead = 8;
+        const std::size_t bytes = from.columns() * sizeof(Element);
+        for (std::size_t i = 0; i < order.size(); ++i) {
+            for (std::size_t byte = 0;
+                 i + ahead < order.size() && byte < std::min(bytes, 4 * cache_line);
+                 byte += cache_line)
+                __builtin_prefetch(&from(order[i + ahead], byte / sizeof(Element)));
+            std::memcpy(&to(i, 0), &from(order[i], 0), bytes);
+        }
     }
 
     sparse_view<T> gather(sparse_view<T> from, const request& wanted) {

@@ -97,7 +97,8 @@ struct training {
 
     /// Touches nothing of the trainer's but the optimiser's state, so threads may call it at once.
     template <class Batch>
-    verdict step_on(stepper_type& which, std::size_t step, const Batch& rows, roll all) {
+    [[gnu::noinline]] verdict step_on(stepper_type& which, std::size_t step, const Batch& rows,
+                                      roll all) {
         bool any_head = false;
         for (std::size_t index = 0; index < goal_type::head_count; ++index) {
             if (!model->is_on(head{index})) continue;
@@ -126,7 +127,7 @@ struct training {
     }
 
     /// Moves the sums of the steps since the last call to the statistics.
-    void collect(team<backend_type>* summing = nullptr) {
+    [[gnu::noinline]] void collect(team<backend_type>* summing = nullptr) {
         std::array<tally_values, goal_type::head_count> sums{};
         const auto take = [&](stepper_type& from) {
             for (std::size_t head = 0; head < sums.size(); ++head)
