@@ -54,6 +54,19 @@ TEST_CASE("the caller is worker 0, and sleeping workers wake for the next job") 
     CHECK(meet(pool) == ids);
 }
 
+TEST_CASE("an idle pool stops using the processor") {
+    nnet::thread_pool pool{4};
+    meet(pool);
+    // A thread that spins would use all of each pause.
+    bool idle = false;
+    for (int attempt = 0; attempt < 100 && !idle; ++attempt) {
+        const std::clock_t before = std::clock();
+        std::this_thread::sleep_for(std::chrono::milliseconds{50});
+        idle = std::clock() - before < CLOCKS_PER_SEC / 500;
+    }
+    CHECK(idle);
+}
+
 TEST_CASE("an exception on any thread reaches the caller, and the pool goes on working") {
     nnet::thread_pool pool{3};
     for (std::size_t thrower = 0; thrower <= pool.size(); ++thrower) {

@@ -84,10 +84,16 @@ bool killed_in(const path& file, bool streamed, std::size_t step,
 TEST_CASE("training that is killed at any of 20 points resumes to the same bits") {
     generator random{5};
     for (const bool streamed : {false, true}) {
-        whole_run unbroken;
-        const auto history = unbroken.finish(streamed);
-        REQUIRE(unbroken.trainer.steps() == 72);
-        REQUIRE(std::ranges::count(history, false, &nnet::epoch_report::accepted) > 0);
+        table parameters;
+        std::string statistics;
+        { // Its threads must have ended before a fork.
+            whole_run unbroken;
+            const auto history = unbroken.finish(streamed);
+            REQUIRE(unbroken.trainer.steps() == 72);
+            REQUIRE(std::ranges::count(history, false, &nnet::epoch_report::accepted) > 0);
+            parameters = unbroken.parameters();
+            statistics = printed(unbroken.trainer.statistics());
+        }
         for (int point = 0; point < 10; ++point) {
             const scratch_folder folder;
             const std::size_t step = random.size(1, 66);
@@ -110,8 +116,8 @@ TEST_CASE("training that is killed at any of 20 points resumes to the same bits"
             CHECK(nnet::keep_checkpoint(resumed.trainer, folder / "run", {.every = 5}));
             CHECK(resumed.trainer.steps() + 5 >= step);
             resumed.finish(streamed);
-            CHECK(resumed.parameters() == unbroken.parameters());
-            CHECK(printed(resumed.trainer.statistics()) == printed(unbroken.trainer.statistics()));
+            CHECK(resumed.parameters() == parameters);
+            CHECK(printed(resumed.trainer.statistics()) == statistics);
             CHECK(folder.entry_count() == 1);
         }
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <stdexcept>
 #include <string>
@@ -17,6 +18,23 @@
 #ifdef NNET_TEST_CUDA
 #include "nnet/train/mpi/nccl_sums.hpp"
 #endif
+
+namespace {
+
+std::function<void(const float*)>& on_all_reduce() {
+    static std::function<void(const float*)> watcher;
+    return watcher;
+}
+
+} // namespace
+
+// MPI's profiling interface lets a program stand in for any call.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+int MPI_Iallreduce(const void* from, void* to, int count, MPI_Datatype type, MPI_Op operation,
+                   MPI_Comm group, MPI_Request* request) {
+    if (on_all_reduce()) on_all_reduce()(static_cast<const float*>(to));
+    return PMPI_Iallreduce(from, to, count, type, operation, group, request);
+}
 
 namespace test {
 namespace {
@@ -196,20 +214,23 @@ TEST_CASE("an exception on one rank reaches all, and none is left waiting") {
     CHECK_THROWS_WITH(member({}, {.average_every = rank()}), doctest::Contains("but rank"));
 }
 
-TEST_CASE("a layer's sum starts as soon as backward has passed it") {
-    const session run{{}};
-    const nnet::detail::layout& network = *nnet::detail::inside(run.model.parameters()).layout;
-    nnet::detail::buckets pieces;
-    pieces.plan(network, nullptr, 80);
-    pieces.mark_ready(network.slots[2]);
-    CHECK(!pieces.take());
-    pieces.mark_ready(network.slots[3]);
-    CHECK(pieces.take().value_or(nnet::detail::buckets::piece{}).first == network.slots[2].offset);
-    CHECK(!pieces.take());
-    pieces.mark_all_ready();
-    CHECK(pieces.take().value_or(nnet::detail::buckets::piece{}).count == network.slots[2].offset);
-    CHECK(!pieces.take());
+#ifndef NNET_TEST_CUDA
+TEST_CASE("the last layer's sum starts before backward has reached the first") {
+    const quadrants data{8};
+    member run{{.batch = 8}, {.bucket_bytes = 320}};
+    const auto& slots = nnet::detail::inside(run.model.parameters()).layout->slots;
+    std::vector<bool> first_layer_done;
+    const float* gradient = nullptr;
+    on_all_reduce() = [&](const float* piece) {
+        if (gradient == nullptr) gradient = piece - slots.at(2).offset;
+        first_layer_done.push_back(
+            std::any_of(gradient, gradient + 32, [](float x) { return x != 0; }));
+    };
+    run.trainer.epoch(data.all());
+    on_all_reduce() = {};
+    CHECK(first_layer_done == std::vector{false, true});
 }
+#endif
 
 } // namespace
 } // namespace test
