@@ -20,6 +20,7 @@ test_groups = {
       'io/container_test.cpp',
       'io/cslm_files_test.cpp',
       'io/safetensors_test.cpp',
+      'network/edit_test.cpp',
       'train/cpu_guarantees_test.cpp',
     ],
   },

@@ -28,6 +28,7 @@
 #include "nnet/network/edits.hpp"
 #include "nnet/network/gradient_check.hpp"
 #include "nnet/network/inspect.hpp"
+#include "nnet/network/layer_edits.hpp"
 #include "nnet/network/model.hpp"
 #include "nnet/network/plan_text.hpp"
 #include "nnet/network/updater.hpp"
