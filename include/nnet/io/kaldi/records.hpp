@@ -1,0 +1,154 @@
+// Walks through the records of a table. An archive has a key, a space and a value for each. A
+// script has a line with a key and the name of the place where the value is.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "nnet/core/error.hpp"
+#include "nnet/io/kaldi/names.hpp"
+#include "nnet/io/kaldi/objects.hpp"
+#include "nnet/io/kaldi/source.hpp"
+#include "nnet/io/kaldi/values.hpp"
+
+namespace nnet::detail::ark {
+
+struct script_line {
+    std::string key;
+    std::string name;
+};
+
+/// Nothing at the end.
+inline std::optional<script_line> next_script_line(source& in) {
+    if (in.offset() == 0) check_start(in);
+    const std::string line = next_line(in);
+    if (line.empty()) return std::nullopt;
+    const std::size_t gap = std::min(line.find_first_of(spaces), line.size());
+    const std::string_view name = trimmed(std::string_view{line}.substr(gap));
+    if (std::ranges::any_of(line, is_control) || name.starts_with('['))
+        fail<file_error>("expected a key and a file name, found the data of an archive; read it "
+                         "with ark:");
+    if (name.empty())
+        fail<file_error>("expected a key and a file name, found only ", in_quotes(line));
+    return script_line{line.substr(0, gap), std::string{name}};
+}
+
+/// Stops where the value starts. Gives an empty key at the end.
+inline std::string next_archive_key(source& in) {
+    if (in.offset() == 0) check_start(in);
+    if (in.skip_space() == source::end) return {};
+    std::string key{in.ahead_until(is_space)};
+    const bool binary = key.starts_with(binary_mark);
+    const std::string_view start = std::string_view{key}.substr(binary ? binary_mark.size() : 0);
+    if (start == "<Nnet>" || start == "<Nnet3>" || start == "<TransitionModel>")
+        fail<file_error>("expected an archive, found a model");
+    if (binary || key == "[" || key == "[]")
+        fail<file_error>("expected a key, found a bare matrix or vector; it is not an archive, so "
+                         "read it without ark:");
+    if (std::ranges::any_of(key, is_control))
+        fail<file_error>("expected a key, found binary data (", in_quotes(key.substr(0, 20)),
+                         "); the table is damaged, or holds another type of value");
+    in.skip(key.size());
+    if (!in.accept(" ")) in.accept("\t");
+    return key;
+}
+
+/// A key, and its value or the means to fetch it.
+template <class Value>
+struct record {
+    std::string key;
+    std::optional<Value> value = {};
+    reference place = {};
+};
+
+template <class Value>
+class record_stream {
+public:
+    record_stream(std::string_view rspecifier, kaldi::allow allowed)
+        : given_{parse_rspecifier(rspecifier, allowed)}, allowed_{allowed}, in_{given_.where} {}
+
+    [[nodiscard]] const read_specifier& given() const { return given_; }
+    [[nodiscard]] std::size_t unreadable() const { return unreadable_; }
+
+    /// Whether a record's value can be dropped, and fetched again from its `place`.
+    [[nodiscard]] bool can_return() const { return given_.script || in_.can_seek(); }
+
+    /// Nothing at the end. Only an archive's records come with their values. After an error it
+    /// throws again, so that no part of a damaged value is ever taken for a record.
+    std::optional<record<Value>> next() {
+        if (!failure_.empty()) fail<file_error>(failure_);
+        if (ended_) return std::nullopt;
+        try {
+            return in_.blame([&] { return given_.script ? next_in_script() : next_in_archive(); });
+        } catch (const file_error& fault) {
+            if (!given_.permissive || given_.script) {
+                failure_ = fault.what();
+                throw;
+            }
+        }
+        ++unreadable_;
+        finish();
+        return std::nullopt;
+    }
+
+    /// Nothing if it cannot be read and the specifier has `p`.
+    std::optional<Value> fetch(std::string_view key, const reference& place) {
+        try {
+            return fetcher_.fetch<Value>(place);
+        } catch (const file_error& fault) {
+            if (!given_.permissive)
+                fail<file_error>(in_.name(), ": key ", in_quotes(key), ": ", fault.what());
+        }
+        ++unreadable_;
+        return std::nullopt;
+    }
+
+    void finish() {
+        ended_ = true;
+        blaming(in_.name(), [&] { in_.finish(); });
+    }
+
+private:
+    std::optional<record<Value>> next_in_script() {
+        std::optional<script_line> line = next_script_line(in_);
+        if (!line) return std::nullopt;
+        return record<Value>{.key = std::move(line->key),
+                             .place = reference::parse(line->name, from_a_file(allowed_))};
+    }
+
+    std::optional<record<Value>> next_in_archive() {
+        record<Value> found{.key = next_archive_key(in_)};
+        if (found.key.empty()) return std::nullopt;
+        if (in_.can_seek()) {
+            found.place.where = given_.where;
+            found.place.where.offset = in_.offset();
+        }
+        try {
+            // A last line of text may hold no labels and lack its line end. Binary data may not.
+            if (in_.peek() == source::end && !after_text_)
+                fail<file_error>("is cut short: expected a value, found the end");
+            const decoder value{in_};
+            after_text_ = !value.binary();
+            found.value = codec<Value>::read(value);
+        } catch (const file_error& fault) {
+            fail<file_error>("key ", in_quotes(found.key), ": ", fault.what());
+        }
+        return found;
+    }
+
+    read_specifier given_;
+    kaldi::allow allowed_;
+    source in_;
+    fetcher fetcher_;
+    std::size_t unreadable_ = 0;
+    bool after_text_ = false;
+    bool ended_ = false;
+    std::string failure_;
+};
+
+} // namespace nnet::detail::ark

@@ -1,0 +1,204 @@
+// Buffers the bytes of a file, standard input or a command, and knows its place for messages.
+#pragma once
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "nnet/core/error.hpp"
+#include "nnet/io/kaldi/descriptor.hpp"
+#include "nnet/io/kaldi/names.hpp"
+#include "nnet/io/kaldi/words.hpp"
+#include "nnet/io/reading.hpp"
+
+namespace nnet::detail::ark {
+
+/// A view that it gives lasts until it next looks ahead. It waits only for bytes that were asked
+/// for, and its memory grows only with those that have arrived.
+class source {
+public:
+    static constexpr int end = -1;
+
+    source(std::string bytes, std::string_view name)
+        : name_{name}, buffer_{std::move(bytes)}, filled_{buffer_.size()}, ended_{true} {}
+
+    explicit source(const location& where) : name_{where.name} {
+        blaming(name_, [&] {
+            open(where);
+            if (where.offset) seek(*where.offset);
+        });
+    }
+
+    [[nodiscard]] const std::string& name() const { return name_; }
+    [[nodiscard]] bool can_seek() const { return size_.has_value(); }
+    [[nodiscard]] std::uint64_t offset() const { return start_ + next_; }
+
+    /// Runs `action`, and puts the name and the place in front of its complaint.
+    template <class Action>
+    auto blame(const Action& action) {
+        try {
+            return action();
+        } catch (const error& fault) {
+            fail<file_error>(name_, line_ > 0 ? ": line " : ": byte ", line_ > 0 ? line_ : offset(),
+                             ": ", fault.what());
+        }
+    }
+
+    /// From here on, messages count bytes.
+    void stop_counting_lines() { line_ = 0; }
+
+    int peek() {
+        return next_ < filled_ || fill(1) ? static_cast<unsigned char>(buffer_[next_]) : end;
+    }
+
+    /// Fewer than `count` bytes only at the end.
+    std::string_view ahead(std::size_t count) {
+        if (filled_ - next_ < count) fill(count);
+        return {buffer_.data() + next_, std::min(count, filled_ - next_)};
+    }
+
+    /// The bytes before the first for which `stops` holds.
+    template <class Stops>
+    std::string_view ahead_until(const Stops& stops) {
+        std::size_t count = 0;
+        while ((next_ + count < filled_ || fill(count + 1)) && !stops(buffer_[next_ + count]))
+            if (++count > longest_run)
+                fail<file_error>("found a word or a line of over ", longest_run, " bytes");
+        return {buffer_.data() + next_, count};
+    }
+
+    /// Passes bytes that have been looked at, with no line end among them.
+    void skip(std::size_t count) { next_ += count; }
+
+    /// Passes `expected` if it comes next.
+    bool accept(std::string_view expected) {
+        if (peek() != static_cast<unsigned char>(expected[0])) return false;
+        if (ahead(expected.size()) != expected) return false;
+        skip(expected.size());
+        return true;
+    }
+
+    /// Gives the byte that follows the white space.
+    int skip_space() {
+        for (; is_space(peek()); ++next_)
+            if (line_ > 0 && buffer_[next_] == '\n') ++line_;
+        return peek();
+    }
+
+    int skip_space_in_line() {
+        while (is_space(peek()) && !is_line_end(peek())) ++next_;
+        return peek();
+    }
+
+    /// `count` items of `width` bytes each.
+    std::string_view take(std::size_t count, std::size_t width, std::string_view what) {
+        const std::size_t bytes = std::min(count, std::size_t{1} << 60U) * width;
+        const bool hopeless = size_ && bytes > block && offset() + bytes > *size_;
+        const std::uint64_t found =
+            hopeless ? *size_ - std::min(*size_, offset()) : ahead(bytes).size();
+        if (found < bytes)
+            fail<file_error>("is cut short: expected ", bytes, " bytes of ", what, ", found ",
+                             found);
+        skip(bytes);
+        return {buffer_.data() + next_ - bytes, bytes};
+    }
+
+    void seek(std::uint64_t to) {
+        if (!size_) fail<file_error>("is not a regular file, so it has no byte ", to);
+        if (to > *size_) fail<file_error>("has only ", *size_, " bytes, so no byte ", to);
+        stop_counting_lines();
+        if (to < start_ || to > start_ + filled_) {
+            check_system(::lseek(file_.number(), static_cast<::off_t>(to), SEEK_SET) >= 0, "seek");
+            start_ = to;
+            filled_ = 0;
+            ended_ = false;
+        }
+        next_ = to - start_;
+    }
+
+    /// Lets a command run to its end, and throws if it has failed.
+    void finish() {
+        while (file_.is_command() && peek() != end) next_ = filled_;
+        if (!failure_.empty()) fail<file_error>(failure_);
+    }
+
+private:
+    static constexpr std::size_t block = std::size_t{1} << 16U;
+    static constexpr std::size_t longest_run = std::size_t{1} << 22U;
+
+    void open(const location& where) {
+        if (where.kind == channel::command) file_ = descriptor::run(where.target, "re");
+        if (where.kind == channel::standard) file_ = descriptor::copy_of(STDIN_FILENO);
+        if (where.kind != channel::file) return;
+        file_ = descriptor::open(where.target, O_RDONLY);
+        struct ::stat status{};
+        check_system(::fstat(file_.number(), &status) == 0, "open it");
+        if (S_ISDIR(status.st_mode)) fail<file_error>("is a folder, not a file");
+        if (S_ISREG(status.st_mode)) size_ = static_cast<std::uint64_t>(status.st_size);
+    }
+
+    /// Whether `count` bytes lie ahead.
+    [[gnu::noinline]] bool fill(std::size_t count) {
+        if (!ended_ && next_ > 0) {
+            std::memmove(buffer_.data(), buffer_.data() + next_, filled_ - next_);
+            start_ += next_;
+            filled_ -= std::exchange(next_, 0);
+        }
+        while (!ended_ && filled_ < count) {
+            if (filled_ == buffer_.size())
+                buffer_.resize(std::max(block, std::min(2 * filled_, count + block)));
+            const std::size_t wanted =
+                std::min(buffer_.size() - filled_, std::max(block, count - filled_));
+            const ::ssize_t got = ::read(file_.number(), buffer_.data() + filled_, wanted);
+            if (got < 0 && errno == EINTR) continue;
+            if (got < 0) failure_ = "cannot be read: " + last_system_error();
+            if (got == 0 && file_.is_command()) failure_ = file_.close();
+            ended_ = got <= 0;
+            filled_ += ended_ ? 0 : static_cast<std::size_t>(got);
+        }
+        if (!failure_.empty()) fail<file_error>(failure_);
+        return filled_ - next_ >= count;
+    }
+
+    std::string name_;
+    descriptor file_;
+    std::optional<std::uint64_t> size_;
+    std::string buffer_;
+    std::uint64_t start_ = 0; ///< The offset of `buffer_[0]`.
+    std::size_t next_ = 0;
+    std::size_t filled_ = 0;
+    std::uint64_t line_ = 1;
+    bool ended_ = false;
+    std::string failure_;
+};
+
+/// Passes the mark that some editors put before UTF-8, and names what is no Kaldi file at all.
+inline void check_start(source& in) {
+    if (in.accept("\xEF\xBB\xBF")) return;
+    if (in.accept("\xFF\xFE") || in.accept("\xFE\xFF"))
+        fail<file_error>("is UTF-16 text; save it as UTF-8");
+    if (in.accept("\x1F\x8B"))
+        fail<file_error>("is compressed with gzip; read it through \"gunzip -c FILE |\"");
+    if (in.accept("version https://git-lfs"))
+        fail<file_error>("is a Git LFS pointer; fetch the file itself with `git lfs pull`");
+}
+
+/// The next line that is not blank, without its outer spaces. Empty at the end.
+inline std::string next_line(source& in) {
+    in.skip_space();
+    const std::string_view line = in.ahead_until(is_line_end);
+    in.skip(line.size());
+    return std::string{trimmed(line)};
+}
+
+} // namespace nnet::detail::ark
