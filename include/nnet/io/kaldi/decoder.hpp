@@ -63,13 +63,14 @@ public:
     }
 
     [[noreturn]] void reject(std::string_view expected, std::string_view hint = "") const {
-        if (in_->peek() == source::end)
+        const std::string word{in_->ahead_until(is_space)};
+        // In binary, a space or data follows every token.
+        if (in_->peek() == source::end ||
+            (binary_ && in_->ahead(word.size() + 1).size() == word.size() && hint.empty()))
             fail<file_error>("is cut short: expected ", expected, ", found the end");
         const bool line_ends = !binary_ && is_line_end(in_->peek());
         fail<file_error>("expected ", expected, ", found ",
-                         line_ends ? "the end of the line"
-                                   : '"' + printable(in_->ahead_until(is_space), 40) + '"',
-                         hint);
+                         line_ends ? "the end of the line" : '"' + printable(word, 40) + '"', hint);
     }
 
     template <class Number>
