@@ -1,0 +1,55 @@
+// Runs the Kaldi program whose name it was called by, or whose name is its first argument.
+#include <algorithm>
+#include <array>
+#include <exception>
+#include <filesystem>
+#include <iostream>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "command_line.hpp"
+#include "model_programs.hpp"
+
+namespace {
+
+struct program {
+    std::string_view name;
+    void (*run)(tools::command_line&);
+    const char* purpose;
+};
+
+// meson.build makes a link for each.
+constexpr auto programs = std::to_array<program>({
+    {"nnet-initialize", tools::initialize, "Makes an nnet1 model from a prototype."},
+    {"nnet-info", tools::info, "Prints the components of an nnet1 model, and their statistics."},
+    {"nnet-copy", tools::copy, "Copies an nnet1 model, or a part of it, to text or binary."},
+    {"nnet-concat", tools::concat, "Joins nnet1 models, one after another."},
+});
+
+int run(const program& chosen, const std::vector<std::string>& arguments) {
+    tools::command_line line{std::string{chosen.name}, chosen.purpose, arguments};
+    try {
+        chosen.run(line);
+        return 0;
+    } catch (const tools::early_exit& exit) {
+        return exit.status;
+    } catch (const std::exception& fault) {
+        line.log(fault.what(), "ERROR");
+        return 255;
+    }
+}
+
+} // namespace
+
+int main(int count, char** words) {
+    for (int at = 0; at < std::min(count, 2); ++at) {
+        const std::string name = std::filesystem::path{words[at]}.filename();
+        const auto* const found = std::ranges::find(programs, name, &program::name);
+        if (found != programs.end()) return run(*found, {words + at + 1, words + count});
+    }
+    std::cerr << "Usage: nnet-kaldi PROGRAM [flags] ARGUMENT...\n\n";
+    for (const program& one : programs)
+        std::cerr << "  " << one.name << ": " << one.purpose << '\n';
+    return 1;
+}
