@@ -2,12 +2,15 @@
 #include <doctest/doctest.h>
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
 #include <filesystem>
 #include <limits>
 #include <random>
@@ -283,13 +286,42 @@ TEST_CASE("the promises s, cs and o are used, and checked") {
     CHECK(lookups("ark,p:t", "hzb") == "--1");
     check_mentions(lookups("ark:t", "c"), "line 4: key \"h\": expected a number");
     check_mentions(lookups("ark,s,ns:t", "c"), "line 4");
-    check_mentions(lookups("ark,s,cs:t", "db"), "\"b\" was asked for after \"d\"");
+    check_mentions(lookups("ark,s,cs:t", "db"), R"("b" was asked for after "d")");
     check_mentions(lookups("ark,o:t", "bdb"), "\"b\" had a second");
     write_file("t", "b 1\na 2\nb 3\n");
-    check_mentions(lookups("ark,s:t", "c"), "\"a\" comes after \"b\"");
+    check_mentions(lookups("ark,s:t", "c"), R"("a" comes after "b")");
     check_mentions(lookups("ark:t", "c"), "has the key \"b\" twice");
     CHECK(copied<float>("ark:t") == "b 1 \na 2 \nb 3 \n");
 }
+
+TEST_CASE(
+    "a last record that is empty needs no line end, but a script cannot point past the data") {
+    const sandbox here;
+    write_file("t", "a 1\nb ");
+    kaldi::keyed_reader<kaldi::labels> table{"ark:t"};
+    CHECK(table.find("c") == nullptr);
+    CHECK(table.at("b").empty());
+    write_file("t.scp", "b t:6");
+    check_mentions(refusal<kaldi::labels>("scp:t.scp"), "t: byte 6: expected a value");
+}
+
+#ifdef __GLIBC__
+TEST_CASE("memory does not grow with the length of a table") {
+    const char* const from = "ark,s,cs:seq -f '%g [ 1 2 3 ]' 10000 29999 |";
+    kaldi::table_reader features{from, shell};
+    kaldi::keyed_reader targets{from, shell};
+    kaldi::table_writer out{"ark:/dev/null"};
+    std::size_t early = 0;
+    std::size_t late = 0;
+    for (const auto& [key, value] : features) {
+        out.write(key, targets.at(key));
+        if (key == "14000") early = ::mallinfo2().uordblks;
+        if (key == "29999") late = ::mallinfo2().uordblks + 1;
+    }
+    CHECK(late > 0);
+    CHECK(late < early + 4096);
+}
+#endif
 
 TEST_CASE("the option p hides what cannot be read, but no refused or failed command") {
     const sandbox here;
@@ -344,7 +376,7 @@ TEST_CASE("a command that fails is an error, however much it had delivered") {
     check_mentions(complaint([] { (void)kaldi::read("echo [ 1 ]; exit 3 |", shell); }), "status 3");
     kaldi::keyed_reader table{"ark:echo a [ 1 ]; exit 4 |", shell};
     CHECK(table.at("a") == floats{{1}});
-    check_mentions(complaint([&] { table.finish(); }), "status 4");
+    check_mentions(complaint([&] { table.close(); }), "status 4");
 
     const auto sending = [](const char* to) {
         return complaint([&] { kaldi::write(to, floats(600, 600), {.allow = shell}); });
@@ -385,10 +417,10 @@ TEST_CASE("an archive that is cut at any byte inside a record is refused") {
 TEST_CASE("a size that the data cannot fill is refused before memory is taken for it") {
     const sandbox here;
     const std::string most = "\xFF\xFF\xFF\x7F";
-    const std::string range(8, '\0');
+    const std::string sizes = '\4' + most + '\4' + most;
+    const std::string packed = std::string(8, '\0') + most + most;
     for (const std::string& header :
-         {"FM \4" + most + '\4' + most, "DM \4" + most + '\4' + most, "CM " + range + most + most,
-          "CM2 " + range + most + most, "CM3 " + range + most + most}) {
+         {"FM " + sizes, "DM " + sizes, "CM " + packed, "CM2 " + packed, "CM3 " + packed}) {
         check_mentions(refusal_of_bytes("a \0B"s + header + "data"), "is cut short");
         check_mentions(refusal("ark:cat t.ark |", shell), "is cut short");
     }

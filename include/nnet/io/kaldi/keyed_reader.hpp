@@ -47,8 +47,8 @@ public:
         return *found;
     }
 
-    /// Lets a command run to its end, and throws if it failed after the last value that was needed.
-    void finish() { records_.finish(); }
+    /// Call it after the last lookup: it lets a command run to its end, and throws if that failed.
+    void close() { records_.close(); }
 
     /// How many damaged values the option `p` has hidden.
     [[nodiscard]] std::size_t unreadable() const { return records_.unreadable(); }
@@ -58,7 +58,7 @@ private:
 
     struct slot {
         std::optional<Value> value;
-        detail::ark::reference place;
+        detail::ark::value_place place;
         bool used = false;
     };
     using index = std::map<std::string, slot, std::less<>>;
@@ -77,7 +77,7 @@ private:
                    " was asked for after " + detail::ark::in_quotes(asked_));
         if (const auto last = slots_.find(asked_); current_ != nullptr && last != slots_.end()) {
             last->second.used = given().asked_once;
-            if (given().asked_once || records_.can_return()) last->second.value.reset();
+            if (given().asked_once || last->second.place.known()) last->second.value.reset();
         }
         current_ = nullptr;
         asked_ = key;
@@ -91,7 +91,7 @@ private:
             std::optional<record> found = next();
             if (!found) return nullptr;
             if (given().asked_in_order && found->key < key) continue;
-            if (found->key != key && records_.can_return()) found->value.reset();
+            if (found->key != key && found->place.known()) found->value.reset();
             if (const auto added = remember(std::move(*found)); added->first == key) known = added;
         }
         slot& found = known->second;

@@ -34,7 +34,7 @@ public:
         source& in = open(wanted.where);
         Value value = in.blame([&] {
             if (!wanted.where.offset) check_start(in);
-            if (in.peek() == source::end && !wanted.where.offset) fail<file_error>("is empty");
+            if (in.peek() == source::end) fail<file_error>("expected a value, found the end");
             auto whole = decode<Value>(in);
             in.finish();
             return whole;

@@ -58,12 +58,20 @@ inline std::string next_archive_key(source& in) {
     return key;
 }
 
-/// A key, and its value or the means to fetch it.
+/// Where a value can be fetched: at the name that a script gives, or at an offset in the archive.
+/// A value from a pipe has neither.
+struct value_place {
+    std::string name = {};
+    std::uint64_t offset = 0;
+
+    [[nodiscard]] bool known() const { return !name.empty() || offset > 0; }
+};
+
 template <class Value>
 struct record {
     std::string key;
     std::optional<Value> value = {};
-    reference place = {};
+    value_place place = {};
 };
 
 template <class Value>
@@ -74,9 +82,6 @@ public:
 
     [[nodiscard]] const read_specifier& given() const { return given_; }
     [[nodiscard]] std::size_t unreadable() const { return unreadable_; }
-
-    /// Whether a record's value can be dropped, and fetched again from its `place`.
-    [[nodiscard]] bool can_return() const { return given_.script || in_.can_seek(); }
 
     /// Nothing at the end. Only an archive's records come with their values. After an error it
     /// throws again, so that no part of a damaged value is ever taken for a record.
@@ -92,14 +97,15 @@ public:
             }
         }
         ++unreadable_;
+        ended_ = true;
         finish();
         return std::nullopt;
     }
 
     /// Nothing if it cannot be read and the specifier has `p`.
-    std::optional<Value> fetch(std::string_view key, const reference& place) {
+    std::optional<Value> fetch(std::string_view key, const value_place& place) {
         try {
-            return fetcher_.fetch<Value>(place);
+            return fetcher_.fetch<Value>(reference_to(place));
         } catch (const file_error& fault) {
             if (!given_.permissive)
                 fail<file_error>(in_.name(), ": key ", in_quotes(key), ": ", fault.what());
@@ -108,26 +114,36 @@ public:
         return std::nullopt;
     }
 
-    void finish() {
-        ended_ = true;
-        blaming(in_.name(), [&] { in_.finish(); });
+    void close() {
+        failure_ = in_.name() + ": is closed";
+        finish();
     }
 
 private:
+    void finish() {
+        blaming(in_.name(), [&] { in_.finish(); });
+    }
+
+    [[nodiscard]] reference reference_to(const value_place& place) const {
+        if (given_.script) return reference::parse(place.name, from_a_file(allowed_));
+        location where = given_.where;
+        where.offset = place.offset;
+        return {where, {}};
+    }
+
     std::optional<record<Value>> next_in_script() {
         std::optional<script_line> line = next_script_line(in_);
         if (!line) return std::nullopt;
-        return record<Value>{.key = std::move(line->key),
-                             .place = reference::parse(line->name, from_a_file(allowed_))};
+        record<Value> found{.key = std::move(line->key), .place = {std::move(line->name)}};
+        // A name is refused here, where the line is known and the option p hides nothing.
+        static_cast<void>(reference_to(found.place));
+        return found;
     }
 
     std::optional<record<Value>> next_in_archive() {
         record<Value> found{.key = next_archive_key(in_)};
         if (found.key.empty()) return std::nullopt;
-        if (in_.can_seek()) {
-            found.place.where = given_.where;
-            found.place.where.offset = in_.offset();
-        }
+        if (in_.can_seek() && in_.peek() != source::end) found.place.offset = in_.offset();
         try {
             // A last line of text may hold no labels and lack its line end. Binary data may not.
             if (in_.peek() == source::end && !after_text_)

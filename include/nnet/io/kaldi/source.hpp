@@ -45,7 +45,7 @@ public:
 
     /// Runs `action`, and puts the name and the place in front of its complaint.
     template <class Action>
-    auto blame(const Action& action) {
+    auto blame(const Action& action) { // NOLINT(misc-no-recursion): prototypes nest
         try {
             return action();
         } catch (const error& fault) {

@@ -46,10 +46,9 @@ inline std::string in_quotes(std::string_view raw) { return '"' + printable(raw,
 template <class Number>
 std::optional<Number> to_number(std::string_view word) {
     if (word.starts_with('+') && !word.starts_with("+-")) word.remove_prefix(1);
-    const char* const end = word.data() + word.size();
     Number value = 0;
-    const auto [stop, fault] = std::from_chars(word.data(), end, value);
-    if (stop != end) return std::nullopt;
+    const auto [stop, fault] = std::from_chars(word.data(), word.data() + word.size(), value);
+    if (stop != word.data() + word.size()) return std::nullopt;
     if (fault == std::errc{}) return value;
     if constexpr (std::same_as<Number, float>) {
         const auto wide = to_number<double>(word);

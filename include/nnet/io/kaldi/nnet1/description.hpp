@@ -81,7 +81,16 @@ constexpr settings default_settings(kind type) {
     return {};
 }
 
-struct description;
+struct component;
+
+/// Components in a row. A valid one has at least one.
+struct description {
+    std::vector<component> components;
+
+    [[nodiscard]] std::size_t inputs() const;
+    [[nodiscard]] std::size_t outputs() const;
+    friend inline bool operator==(const description& a, const description& b);
+};
 
 struct component {
     kind type = kind::sigmoid;
@@ -101,19 +110,17 @@ struct component {
     friend bool operator==(const component&, const component&) = default;
 };
 
-/// Components in a row. A valid one has at least one.
-struct description {
-    std::vector<component> components = {};
+inline std::size_t description::inputs() const {
+    return components.empty() ? 0 : components.front().inputs;
+}
 
-    [[nodiscard]] std::size_t inputs() const {
-        return components.empty() ? 0 : components.front().inputs;
-    }
-    [[nodiscard]] std::size_t outputs() const {
-        return components.empty() ? 0 : components.back().outputs;
-    }
+inline std::size_t description::outputs() const {
+    return components.empty() ? 0 : components.back().outputs;
+}
 
-    friend bool operator==(const description&, const description&) = default;
-};
+inline bool operator==(const description& a, const description& b) {
+    return a.components == b.components;
+}
 
 } // namespace nnet::kaldi::nnet1
 // NOLINTEND(misc-no-recursion)
