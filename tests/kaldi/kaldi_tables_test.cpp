@@ -311,15 +311,14 @@ TEST_CASE("memory does not grow with the length of a table") {
     kaldi::table_reader features{from, shell};
     kaldi::keyed_reader targets{from, shell};
     kaldi::table_writer out{"ark:/dev/null"};
-    std::size_t early = 0;
-    std::size_t late = 0;
+    std::vector<std::size_t> in_use;
+    in_use.reserve(2);
     for (const auto& [key, value] : features) {
         out.write(key, targets.at(key));
-        if (key == "14000") early = ::mallinfo2().uordblks;
-        if (key == "29999") late = ::mallinfo2().uordblks + 1;
+        if (key == "14000" || key == "29999") in_use.push_back(::mallinfo2().uordblks);
     }
-    CHECK(late > 0);
-    CHECK(late < early + 4096);
+    REQUIRE(in_use.size() == 2);
+    CHECK(in_use[1] < in_use[0] + 4096);
 }
 #endif
 
