@@ -37,7 +37,8 @@ configure() {
         '-Dcpp_args=-gline-tables-only -fno-sanitize-recover=all')
     folder=${2:-$(folder_of "$1")}
     case $1 in
-        native | clang) options=(-Dinstruction_set=native) ;;
+        native) options=(-Dinstruction_set=native -Dquick=true) ;;
+        clang) options=(-Dinstruction_set=native) ;;
         asan) options=("${sanitized[@]}" '-Db_sanitize=address,undefined') ;;
         tsan) options=("${sanitized[@]}" -Db_sanitize=thread) ;;
         avx512 | avx2 | portable) options=(-Dprograms=false "-Dinstruction_set=$1") ;;

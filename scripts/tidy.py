@@ -1,7 +1,7 @@
 """Runs clang-tidy on every .cpp file of some builds. A file in two builds is checked in the first.
 
 Most of clang-tidy's time goes into walking the headers, so files that are compiled alike are
-joined and checked as one.
+joined and checked as one. Programs are joined too, each in a namespace, with the flags of all.
 """
 
 import argparse
@@ -12,14 +12,14 @@ import subprocess
 import sys
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from unity import join
 
 ROOT = Path(__file__).resolve().parents[1]
 OWN_TO_A_FILE = re.compile(r" (-I\S+\.p|-MD|-MQ \S+|-MF \S+|-o \S+|-c \S+)(?= |$)")
-HAS_MAIN = re.compile(r"\bint main\(|DOCTEST_CONFIG_IMPLEMENT")
+OF_A_LIBRARY = re.compile(r" (-I\S+|-isystem ?\S+|-pthread)(?= |$)")
 USING = re.compile(r"^using (?!namespace )([\w:, ]+);", re.MULTILINE)
 
 
@@ -28,7 +28,14 @@ class Setting:
     build: Path
     flags: str
     config: Path
-    program: Path | None  # a file with a main() is joined to no other
+    kind: str  # only files of one kind are joined
+    libraries: list[str] = field(default_factory=list, compare=False)
+
+
+def kind_of(source: Path) -> str:
+    if "DOCTEST_CONFIG_IMPLEMENT" in source.read_text():
+        return str(source)
+    return "test" if source.is_relative_to(ROOT / "tests") else "program"
 
 
 def groups_of(builds: list[Path]) -> dict[Setting, list[Path]]:
@@ -39,16 +46,20 @@ def groups_of(builds: list[Path]) -> dict[Setting, list[Path]]:
             if source.is_relative_to(ROOT / "build"):
                 continue
             configs = (folder / ".clang-tidy" for folder in source.parents)
+            flags = OWN_TO_A_FILE.sub("", entry["command"]).partition(" ")[2]
             setting = Setting(
                 build,
-                OWN_TO_A_FILE.sub("", entry["command"]).partition(" ")[2],
+                OF_A_LIBRARY.sub("", flags),
                 next(filter(Path.exists, configs)),
-                source if HAS_MAIN.search(source.read_text()) else None,
+                kind_of(source),
+                OF_A_LIBRARY.findall(flags),
             )
             settings.setdefault(source, setting)
     groups = defaultdict(list)
     for source, setting in settings.items():
         groups[setting].append(source)
+        joint = next(known for known in groups if known == setting).libraries
+        joint += [flag for flag in setting.libraries if flag not in joint]
     return groups
 
 
@@ -75,7 +86,7 @@ def check(number: int, setting: Setting, sources: list[Path]) -> bool:
     unit = setting.build / f"unit_{number}.cpp"
     unit.write_text(join(sources))
     command: list[str | Path] = ["clang-tidy-19", "--quiet", f"--config-file={setting.config}"]
-    command += [unit, "--", *shlex.split(setting.flags)]
+    command += [unit, "--", *shlex.split(" ".join([*setting.libraries, setting.flags]))]
     command += [f"-iquote{folder}" for folder in sorted({source.parent for source in sources})]
     result = subprocess.run(command, cwd=setting.build, capture_output=True, text=True, check=False)
     unused = [f"{s}: error: unused using of {name}\n" for s in sources for name in unused_usings(s)]

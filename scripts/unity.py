@@ -12,11 +12,12 @@ from pathlib import Path
 
 INCLUDES = re.compile(r".*^#include[^\n]*\n(?:#endif[^\n]*\n)*", re.MULTILINE | re.DOTALL)
 TEST_NAMESPACE = re.compile(r"^(namespace|\} // namespace) test\b(?= \{$|$)", re.MULTILINE)
+HAS_MAIN = re.compile(r"^int main\(", re.MULTILINE)
 MACRO = re.compile(r"^#define (\w+)", re.MULTILINE)
 
 
 def isolated(source: Path, text: str, namespace: str) -> str:
-    """Moves a test file's names into a namespace, where they cannot meet another file's."""
+    """Moves a test's or a program's names into a namespace, where they cannot meet another file's."""
     if TEST_NAMESPACE.search(text):
         return TEST_NAMESPACE.sub(rf"\1 test::{namespace}", text)
     head = match[0] if (match := INCLUDES.match(text)) else ""
@@ -31,7 +32,7 @@ def join(sources: Iterable[Path]) -> str:
     parts = []
     for number, source in enumerate(map(Path.resolve, sources)):
         text = source.read_text(encoding="utf-8")
-        if source.stem.endswith("_test"):
+        if source.stem.endswith("_test") or (HAS_MAIN.search(text) and "DOCTEST" not in text):
             text = isolated(source, text, f"file_{number}")
         # Any #undef also makes clang-tidy forget the includes, which the next file may repeat.
         macros = [*MACRO.findall(text), "NNET_END_OF_FILE"]

@@ -21,7 +21,6 @@ test_groups = {
       'io/cslm_files_test.cpp',
       'io/safetensors_test.cpp',
       'network/edit_test.cpp',
-      'train/cpu_guarantees_test.cpp',
     ],
   },
   'formulas': {
@@ -37,6 +36,7 @@ test_groups = {
       'core/containers_test.cpp',
       'core/thread_pool_test.cpp',
       'loss/short_list_test.cpp',
+      'train/cpu_guarantees_test.cpp',
     ],
   },
   'training': {
@@ -82,10 +82,14 @@ if get_option('cuda') != 'off'
   subdir_done()
 endif
 
+# The kernels' own tests are always optimised. The rest take a third of the time without, so the
+# everyday build leaves their optimised form to the other configurations.
+quick_options = get_option('quick') ? ['optimization=0'] : []
+
 test_dependencies = [doctest_main_dep, nnet_io_dep]
 if mpi_dep.found()
   test_dependencies += mpi_dep # for all, so that clang-tidy can check them as one
-  ranks = executable('ranks_test', ranks_source, dependencies: test_dependencies)
+  ranks = executable('ranks_test', ranks_source, dependencies: test_dependencies, override_options: quick_options)
   foreach count : ['2', '4']
     test(
       count + ' ranks',
@@ -108,6 +112,7 @@ foreach name, group : test_groups
     custom_target(input: sources, output: name + '_tests.cpp', command: unity),
     link_with: allocations,
     dependencies: test_dependencies,
+    override_options: name == 'formulas' ? [] : quick_options,
   )
   test(name, program, suite: 'doctest', timeout: 600, workdir: meson.project_source_root())
 
@@ -116,3 +121,5 @@ foreach name, group : test_groups
     executable(fs.stem(source), source, link_with: allocations, dependencies: test_dependencies, build_by_default: false)
   endforeach
 endforeach
+
+subdir('kaldi')

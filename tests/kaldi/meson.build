@@ -1,5 +1,5 @@
 # Tests Kaldi's file formats. These programs include no network header.
 foreach name : ['kaldi_models_test', 'kaldi_tables_test']
-  program = executable(name, name + '.cpp', dependencies: [doctest_main_dep, nnet_dep])
+  program = executable(name, name + '.cpp', dependencies: test_dependencies, override_options: quick_options)
   test(name, program, suite: 'doctest', timeout: 300, workdir: meson.project_source_root())
 endforeach

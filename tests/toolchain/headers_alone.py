@@ -18,7 +18,10 @@ PRECOMPILED = [
     "nnet/backend/backend.hpp",
     "nnet/network/flatten.hpp",
     "nnet/io/json.hpp",
+    "nnet/io/kaldi/source.hpp",
+    "nnet/network/activations.hpp",
     "nnet/network/model.hpp",
+    "nnet/train/backprop.hpp",
 ]
 
 

@@ -11,6 +11,7 @@
 #include <functional>
 #include <ostream>
 #include <random>
+#include <string>
 #include <string_view>
 #include <system_error>
 #include <utility>
@@ -34,6 +35,10 @@ inline std::filesystem::path follow_links(std::filesystem::path path) {
         path = path.parent_path() / next;
     }
     fail<file_error>("its symbolic links go round in a loop");
+}
+
+inline std::string temporary_name() {
+    return text(".nnet-", ::getpid(), '-', std::random_device{}(), ".tmp");
 }
 
 /// A new, empty file that is removed again unless it has replaced another.
@@ -103,8 +108,7 @@ inline void write_atomically(const std::filesystem::path& path,
     const std::filesystem::path target = follow_links(path);
     const std::filesystem::path folder = target.has_parent_path() ? target.parent_path() : ".";
     const std::filesystem::path beside =
-        suffix.empty() ? folder / text(".nnet-", ::getpid(), '-', std::random_device{}(), ".tmp")
-                       : std::filesystem::path{target} += suffix;
+        suffix.empty() ? folder / temporary_name() : std::filesystem::path{target} += suffix;
     if (!suffix.empty()) ::unlink(beside.c_str());
     temporary_file temporary{beside, replacing ? ::mode_t{0600} : ::mode_t{0666}};
     std::ofstream out{temporary.path(), std::ios::binary};

@@ -14,7 +14,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
-#include <random>
+
 #include <string>
 #include <string_view>
 
@@ -102,8 +102,8 @@ private:
             return;
         }
         target_ = follow_links(std::filesystem::absolute(path));
-        const std::string beside = text(".nnet-", ::getpid(), '-', std::random_device{}(), ".tmp");
-        temporary_ = std::make_unique<temporary_file>(folder() / beside, old_ ? 0600 : 0666);
+        temporary_ =
+            std::make_unique<temporary_file>(folder() / temporary_name(), old_ ? 0600 : 0666);
         file_ = descriptor::open(temporary_->path(), O_WRONLY);
     }
 
