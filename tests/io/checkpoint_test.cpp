@@ -159,8 +159,10 @@ TEST_CASE("a checkpoint follows the callbacks and a stop, and opens as a model")
     const quadrants data{16};
     session run{{.batch = 4}};
     nnet::keep_checkpoint(run.trainer, folder / "run", {.every = 0});
-    run.trainer.on_epoch(
-        [&](const nnet::epoch_report& /*report*/) { run.trainer.optimiser().learn_rate /= 2; });
+    run.trainer.on_epoch([&](const nnet::epoch_report& /*report*/) {
+        run.trainer.optimiser().learn_rate /= 2;
+        run.trainer.optimiser().beta1 = 0.5F;
+    });
     run.trainer.on_step(7, [&](const nnet::progress& /*now*/) { run.trainer.stop(); });
     run.trainer.fit(data.all());
     CHECK(exact(nnet::load<classifier>(folder / "run").parameters().flat()) == run.parameters());
@@ -170,7 +172,31 @@ TEST_CASE("a checkpoint follows the callbacks and a stop, and opens as a model")
     CHECK(other.trainer.steps() == 7);
     CHECK(other.trainer.epochs() == 1);
     CHECK(other.trainer.optimiser().learn_rate == adam.learn_rate / 2);
+    CHECK(other.trainer.optimiser().beta1 == 0.5F);
     CHECK_REFUSED("rows in each step: 4, but this call has 5", other.trainer.epoch(data.all()));
+}
+
+TEST_CASE("a program with two phases resumes in the second, and early stopping saves its best") {
+    const scratch_folder folder;
+    const quadrants data{32};
+    quadrants contrary = data;
+    for (int& label : contrary.labels) label = 3 - label;
+    const auto program = [&](const char* name, std::size_t last_step) {
+        session run{{.batch = 8}};
+        const table untrained = run.parameters();
+        run.trainer.on_step(last_step, [&](const nnet::progress& /*now*/) { run.trainer.stop(); });
+        const bool resumed = nnet::keep_checkpoint(run.trainer, folder / name);
+        CHECK(run.trainer.fit(data.all(), contrary.all(), {.patience = 2}).size() ==
+              (resumed ? 0 : 2));
+        if (!resumed)
+            CHECK(exact(nnet::load<classifier>(folder / name).parameters().flat()) == untrained);
+        run.trainer.fit(data.all(), data.all(), {.epochs = 6, .patience = 2});
+        return run.parameters();
+    };
+    const table unbroken = program("whole", 1000);
+    CHECK(program("broken", 14) != unbroken);
+    CHECK(program("broken", 1000) == unbroken);
+    CHECK(program("whole", 1000) == unbroken);
 }
 
 TEST_CASE("a wrong checkpoint is refused by name, and changes nothing") {
@@ -190,8 +216,11 @@ TEST_CASE("a wrong checkpoint is refused by name, and changes nothing") {
     };
     edited("short", [](auto& file) { file.tensors["training.state.1"] = file.tensors["0.bias"]; });
     edited("lacking", [](auto& file) { file.tensors.erase("training.state.1"); });
-    edited("bare", [](auto& file) { file.metadata["nnet.training"] = R"({"state_count": 2})"; });
-    edited("plain", [](auto& file) { file.metadata["nnet.training"] = R"({"state_count": 0})"; });
+    edited("bare", [](auto& file) { file.metadata["nnet.training"] = "{}"; });
+    edited("plain", [](auto& file) {
+        std::string& fields = file.metadata["nnet.training"];
+        fields.replace(fields.find("count\":2"), 8, "count\":0");
+    });
 
     session fresh{{.batch = 4}};
     const table before = fresh.parameters();
@@ -200,7 +229,7 @@ TEST_CASE("a wrong checkpoint is refused by name, and changes nothing") {
           {"cut", "is cut short"},
           {"short", "training.state.1: expected 116 values, found 16"},
           {"lacking", "training.state.1: expected 116 values, found 0"},
-          {"bare", "has no \"steps\""},
+          {"bare", "has no \"optimiser\""},
           {"plain", "kept 0 tensors of state, but the trainer's keeps 2"}}) {
         const path file = folder / name;
         check_mentions(complaint([&] { nnet::keep_checkpoint(fresh.trainer, file); }), words);

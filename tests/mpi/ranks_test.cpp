@@ -196,8 +196,14 @@ TEST_CASE("an exception on one rank reaches all, and none is left waiting") {
 
         bad = good;
         if (is_last()) bad.weights[5] = std::numeric_limits<float>::infinity();
-        CHECK_THROWS_WITH(run.trainer.epoch(bad.all()),
-                          doctest::Contains("the loss is not finite"));
+        CHECK_THROWS_AS(run.trainer.epoch(bad.all()), nnet::non_finite_error);
+        if (is_last())
+            run.trainer.set_schedule([](nnet::moment now) { return now.steps == 0 ? 1.0 : -1.0; });
+        check_reaches_all("schedule", [&] { run.trainer.epoch(good.all()); });
+        run.trainer.set_schedule({});
+        if (is_last()) run.trainer.optimiser().learn_rate = 1;
+        CHECK_REFUSED("the ranks differ in the learning rate", run.trainer.epoch(good.all()));
+        run.trainer.optimiser() = adam;
         CHECK_THROWS_WITH(nnet::save(run.trainer, "/no/such/folder/run"),
                           doctest::Contains("cannot create"));
         CHECK(run.trainer.epoch(good.unweighted()).weight() ==
@@ -212,6 +218,20 @@ TEST_CASE("an exception on one rank reaches all, and none is left waiting") {
                       is_last() ? run.trainer.evaluate(good.all()) : run.trainer.epoch(good.all()));
     }
     CHECK_THROWS_WITH(member({}, {.average_every = rank()}), doctest::Contains("but rank"));
+}
+
+TEST_CASE("a callback on rank 0 alone may save, and is refused an evaluation") {
+    const io_test::scratch_folder folder;
+    const quadrants data{8};
+    member run{{.batch = 4}};
+    if (rank() == 0)
+        run.trainer.on_epoch([&](const nnet::epoch_report& report) {
+            nnet::save(run.trainer, folder / "run");
+            if (report.epoch == 2) run.trainer.evaluate(data.all());
+        });
+    run.trainer.epoch(data.all());
+    CHECK(folder.entry_count() == (rank() == 0 ? 1 : 0));
+    CHECK_REFUSED("different calls", run.trainer.epoch(data.all()));
 }
 
 #ifndef NNET_TEST_CUDA

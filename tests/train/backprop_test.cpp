@@ -66,7 +66,9 @@ TEST_CASE("the three targets report the same objective and weight, and show the 
             data.weights[row] * std::log(outputs(row, static_cast<std::size_t>(data.labels[row])));
 
     int shown = 0;
-    const auto read = [&](const nnet::inputs<float>& input, nnet::matrix_view<const float> found) {
+    const auto read = [&](const nnet::inputs<float>& input, nnet::matrix_view<const int> labels,
+                          nnet::matrix_view<const float> found) {
+        CHECK(transpose(exact(labels)) == exact(data.labels));
         CHECK(exact(input.reals) == exact(data.points));
         CHECK(exact(found) == outputs);
         ++shown;
@@ -126,6 +128,15 @@ TEST_CASE("clipping shortens a long gradient to the limit, and leaves a short on
         CHECK(error(reported, norm) < float_tolerance);
         CHECK(error(run.parameters(), exact(model.parameters().flat())) < float_tolerance);
     }
+}
+
+TEST_CASE("a gradient whose squares overflow is clipped all the same") {
+    session run{{.clip_norm = 1}};
+    double norm = 0;
+    run.trainer.on_step(1, [&](const nnet::progress& now) { norm = now.gradient_norm; });
+    run.trainer.step(floats(4, 2, 1e22F), std::vector{0, 1, 2, 3});
+    CHECK(norm > 1e20);
+    CHECK(norm < 1e24);
 }
 
 TEST_CASE("with clipping, a loss or a gradient that is not finite leaves no trace") {

@@ -114,11 +114,15 @@ TEST_CASE("early stopping waits so many epochs, and goes back to the best") {
         data.labels = mislabelled(64).labels;
         run.trainer.optimiser().learn_rate = 0.3F;
     });
-    const auto history = run.trainer.fit(data.all(), validation.all(), {.patience = 2});
+    const auto history = run.trainer.fit(data.all(), validation.all(),
+                                         {.patience = 2, .dropout = {0, 0, 0.125F, 0.5F}});
     REQUIRE(history.size() == 5);
+    CHECK(run.model.dropout_rates().at(0) == 0.125F);
     CHECK(run.parameters() == best);
     CHECK(run.trainer.evaluate(validation.all()).average_loss() ==
           history[2].validation.at(0).average_loss());
+    CHECK(run.trainer.fit(data.all(), data.all(), {.epochs = 6, .patience = 2}).size() == 1);
+    CHECK(run.parameters() != best);
     CHECK_REFUSED("need validation data", run.trainer.fit(data.all(), {.patience = 2}));
     CHECK_REFUSED("no rows with a target",
                   session{{}}.trainer.fit(data.all(), quadrants{0}.all(), {.patience = 2}));
@@ -162,6 +166,26 @@ TEST_CASE("a stopped epoch goes on where it was, and only with the same data") {
     CHECK_REFUSED("rows in all: 50, but this call has 3", run.trainer.epoch(quadrants{3}.all()));
     run.trainer.abandon_epoch();
     CHECK(run.trainer.epoch(quadrants{3}.all()).weight() == 3);
+}
+
+TEST_CASE("a stop at the end of an epoch ends that call, and no later one") {
+    const quadrants data{8};
+    session run{{.batch = 4}};
+    run.trainer.on_epoch([&](const nnet::epoch_report& report) {
+        if (report.epoch % 2 == 0) run.trainer.stop();
+    });
+    CHECK(run.trainer.fit(data.all()).size() == 2);
+    CHECK(run.trainer.stopped());
+    CHECK(run.trainer.statistics().weight() == 7);
+    do run.trainer.epoch(data.all());
+    while (!run.trainer.stopped());
+    CHECK(run.trainer.epochs() == 4);
+    CHECK(run.trainer.fit(data.all(), {.epochs = 5}).size() == 1);
+    CHECK(!run.trainer.stopped());
+    run.trainer.stop();
+    run.trainer.epoch(data.all());
+    CHECK(run.trainer.stopped());
+    CHECK(run.trainer.steps() == 10);
 }
 
 TEST_CASE("off a terminal, the progress bar writes plain lines, and few") {

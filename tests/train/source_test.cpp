@@ -39,7 +39,7 @@ owned_example numbered(std::size_t row) { return {{static_cast<float>(row), 0}, 
 std::vector<float> order_of(session& run, const auto& source) {
     std::vector<float> seen;
     run.trainer.backprop(source, run.model,
-                         [&](const nnet::inputs<float>& input, auto /*outputs*/) {
+                         [&](const nnet::inputs<float>& input, auto /*labels*/, auto /*outputs*/) {
                              for (std::size_t row = 0; row < input.rows(); ++row)
                                  seen.push_back(input.reals(row, 0));
                          });
@@ -219,6 +219,21 @@ TEST_CASE("a reader's exception reaches the caller, and the caller's ends the re
             made_by(std::size_t{1} << 40U, [](std::size_t /*row*/) { return numbered(0); });
         CHECK_THROWS_WITH(run.trainer.epoch(nnet::stream{endless}), "enough");
     }
+}
+
+TEST_CASE("a stream that is in use, or has grown shorter than the place in it, is refused") {
+    session run{{.batch = 4}};
+    const nnet::stream source{made_by(40, numbered)};
+    run.trainer.on_step(5, [&](const nnet::progress& /*now*/) {
+        CHECK_REFUSED("a pass over it is under way", run.trainer.evaluate(source));
+        run.trainer.stop();
+    });
+    CHECK(order_of(run, source).size() == 20);
+    CHECK_REFUSED("shuffle buffer: 16384, but this call has 9",
+                  run.trainer.epoch(nnet::stream{made_by(40, numbered), {.buffer = 9}}));
+    CHECK_REFUSED("has taken 5 batches, but the stream now has only 3",
+                  run.trainer.epoch(nnet::stream{made_by(12, numbered), {.rows = 12}}));
+    CHECK_REFUSED("has no rows", run.trainer.fit(nnet::stream{made_by(0, numbered)}));
 }
 
 TEST_CASE("a bad example is refused by its number") {

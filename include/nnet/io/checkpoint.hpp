@@ -2,6 +2,7 @@
 // Boost.CRC.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <filesystem>
 #include <ostream>
@@ -64,13 +65,18 @@ bool read_checkpoint(auto& state, const std::filesystem::path& path, bool requir
 template <class Model, class Loss, class Optimiser>
 void save(trainer<Model, Loss, Optimiser>& source, const std::filesystem::path& path) {
     auto& state = detail::inside(source);
-    detail::together(state.others.get(), [&] { detail::write_checkpoint(state, path); });
+    // A callback may be on one rank alone.
+    const bool in_callback = state.others && state.others->depth > 0;
+    detail::together(in_callback ? nullptr : state.others.get(),
+                     [&] { detail::write_checkpoint(state, path); });
 }
 
 /// Takes the trainer and its model back to a checkpoint. If it throws, they are as they were.
 template <class Model, class Loss, class Optimiser>
 void load(trainer<Model, Loss, Optimiser>& target, const std::filesystem::path& path) {
-    detail::read_checkpoint(detail::inside(target), path, true);
+    auto& state = detail::inside(target);
+    detail::read_checkpoint(state, path, true);
+    state.fits = std::max(state.fits, state.course.settled_fits);
 }
 
 struct checkpoint_options {

@@ -11,7 +11,7 @@
 #include <cstddef>
 #include <span>
 #include <string>
-#include <type_traits>
+#include <string_view>
 #include <vector>
 
 #include "nnet/core/error.hpp"
@@ -35,6 +35,7 @@ void for_each_field(auto& all, const auto& visit) {
     visit("epoch_rows_done", all.position.rows);
     visit("epoch_step_rows", all.position.step_rows);
     visit("epoch_rows", all.position.source_rows);
+    visit("epoch_buffer", all.position.buffer);
     visit("epoch_processes", all.position.processes);
     visit("epoch_shuffled", all.position.shuffled);
     visit("reviewed", all.review.begun);
@@ -42,7 +43,8 @@ void for_each_field(auto& all, const auto& visit) {
     visit("best_epoch", all.review.best_epoch);
     visit("rate_factor", all.review.rate_factor);
     visit("halving", all.review.halving);
-    visit("finished", all.review.finished);
+    visit("paused", all.review.paused);
+    visit("settled_fits", all.settled_fits);
 }
 
 inline void read_field(const json_view& from, std::size_t& to) { to = from.count(); }
@@ -121,8 +123,9 @@ tensor_file to_checkpoint(Training& state) {
                 {"heads_on", inside(*state.model).heads_on}};
     for_each_field(state.course,
                    [&](const char* name, const auto& value) { fields[name] = value; });
-    if constexpr (requires { state.optimiser.learn_rate; })
-        fields["learn_rate"] = static_cast<double>(state.optimiser.learn_rate);
+    for_each_option(state.optimiser, [&](std::string_view name, double value) {
+        fields["optimiser"][std::string{name}] = value;
+    });
     if (state.course.review.begun) {
         add_values(file, "best", state.best.parameters);
         fields["best_layer_steps"] = add_state(file, "best.", state.best);
@@ -145,15 +148,20 @@ void restore_checkpoint(Training& state, const tensor_file& file) {
     check_fit(file, found, network);
     const json parsed = parse_json(file.metadata.at(training_key), "the training state");
     const json_view fields{parsed, "the training state"};
-    if (const std::size_t count = fields["state_count"].count(); count != state.memory.state.size())
+    auto optimiser = state.optimiser;
+    for_each_option(optimiser, [&]<class Value>(std::string_view name, Value& value) {
+        value = static_cast<Value>(fields["optimiser"][std::string{name}].real());
+    });
+    check_settings(optimiser);
+    if (const std::size_t count = fields["state_count"].count(); count != optimiser.state_count())
         fail<file_error>("its optimiser kept ", count,
-                         " tensors of state, but the trainer's keeps ", state.memory.state.size());
+                         " tensors of state, but the trainer's keeps ", optimiser.state_count());
 
     progress_copy<Training> copy{};
     for_each_field(copy.course,
                    [&](const char* name, auto& value) { read_field(fields[name], value); });
     copy.now.parameters = flat_parameters<scalar>(file, network);
-    read_state(file, "", fields["layer_steps"], network, state.memory.state.size(), copy.now);
+    read_state(file, "", fields["layer_steps"], network, optimiser.state_count(), copy.now);
     if (copy.course.review.begun) {
         copy.best.parameters = values_in<scalar>(file, "best");
         read_state(file, "best.", fields["best_layer_steps"], network, 0, copy.best);
@@ -163,11 +171,6 @@ void restore_checkpoint(Training& state, const tensor_file& file) {
     const json_view heads = fields["heads_on"];
     if (heads.array().size() != network.heads.size())
         fail<file_error>(heads.place(), ": expected ", network.heads.size(), " values");
-    auto optimiser = state.optimiser;
-    if constexpr (requires { optimiser.learn_rate; })
-        optimiser.learn_rate =
-            static_cast<decltype(optimiser.learn_rate)>(fields["learn_rate"].real());
-    check_settings(optimiser);
 
     restore(*state.model, file, found);
     for (std::size_t head = 0; const json& on : heads.array())

@@ -2,6 +2,7 @@
 // Unlike PyTorch's, their penalties spare biases and gains.
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <string_view>
@@ -59,6 +60,12 @@ struct adam {
         run(detail::adam_program(*this, tensor, l2, 0));
     }
 
+    static constexpr auto settings() {
+        return std::array{setting{"learn_rate", &adam::learn_rate}, setting{"beta1", &adam::beta1},
+                          setting{"beta2", &adam::beta2}, setting{"epsilon", &adam::epsilon},
+                          setting{"l2", &adam::l2}};
+    }
+
     void check() const {
         detail::check_adam("adam", *this);
         detail::check_not_negative("adam", "l2", l2);
@@ -76,6 +83,13 @@ struct adamw {
 
     void update(const auto& tensor, const auto& run) const {
         run(detail::adam_program(*this, tensor, 0, weight_decay));
+    }
+
+    static constexpr auto settings() {
+        return std::array{setting{"learn_rate", &adamw::learn_rate},
+                          setting{"beta1", &adamw::beta1}, setting{"beta2", &adamw::beta2},
+                          setting{"epsilon", &adamw::epsilon},
+                          setting{"weight_decay", &adamw::weight_decay}};
     }
 
     void check() const {

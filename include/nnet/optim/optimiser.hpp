@@ -4,7 +4,8 @@
 //   state_count()            how many tensors of state it keeps for each parameter (up to 2);
 //   update(tensor, run)      which calls `run` once, with an element-wise program that finds the
 //                            gradient in `expr::result`;
-// and optionally `check()` and a member `max_norm`. The program becomes the epilogue of the
+// and optionally `check()`, a member `max_norm`, and `settings()` as for a layer: the options that
+// a checkpoint keeps, by default `learn_rate`. The program becomes the epilogue of the
 // weight-gradient product where it can, so the gradient is never stored.
 #pragma once
 
@@ -40,6 +41,14 @@ struct training_options {
 };
 
 namespace detail {
+
+/// Calls `visit(name, value)` for each option of an optimiser that a checkpoint keeps.
+void for_each_option([[maybe_unused]] auto& optimiser, [[maybe_unused]] const auto& visit) {
+    if constexpr (requires { optimiser.settings(); })
+        for (const auto& entry : optimiser.settings()) visit(entry.name, optimiser.*entry.value);
+    else if constexpr (requires { optimiser.learn_rate; })
+        visit("learn_rate", optimiser.learn_rate);
+}
 
 inline void check_not_negative(std::string_view owner, std::string_view name, double value) {
     if (!std::isfinite(value) || value < 0)

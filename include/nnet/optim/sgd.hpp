@@ -1,6 +1,7 @@
 // Stochastic gradient descent, with Kaldi's momentum and penalties.
 #pragma once
 
+#include <array>
 #include <cstddef>
 
 #include "nnet/expr/functions.hpp"
@@ -47,6 +48,12 @@ struct sgd {
                           assign(next, w - shrink - rate * v),
                           assign(tensor.state[0], where(crosses, expr::zero, v)),
                           assign(tensor.value, where(crosses, expr::zero, next))));
+    }
+
+    static constexpr auto settings() {
+        return std::array{setting{"learn_rate", &sgd::learn_rate},
+                          setting{"momentum", &sgd::momentum}, setting{"l1", &sgd::l1},
+                          setting{"l2", &sgd::l2}, setting{"max_norm", &sgd::max_norm}};
     }
 
     void check() const {

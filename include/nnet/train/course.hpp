@@ -14,6 +14,7 @@ struct position {
     // What those steps were made of, which a run must keep if it goes on from here.
     std::size_t step_rows = 0;
     std::size_t source_rows = 0;
+    std::size_t buffer = 0; ///< Of a stream, whose `source_rows` are only a guess.
     std::size_t processes = 0;
     bool shuffled = false;
 };
@@ -25,13 +26,15 @@ struct review {
     std::size_t best_epoch = 0;
     double rate_factor = 1;
     bool halving = false;
-    bool finished = false;
+    bool finished = false; ///< The rules have ended training.
+    bool paused = false;   ///< `fit` has run out of epochs, and the model is at its best.
 };
 
 struct course {
     std::size_t steps = 0;
     std::size_t epochs = 0; ///< Those that are complete.
     std::size_t rows_in_stretch = 0;
+    std::size_t settled_fits = 0; ///< The number of the last `fit` that its rules ended, from 1.
     detail::position position = {};
     detail::review review = {};
 };

@@ -29,6 +29,8 @@ public:
 
     [[nodiscard]] std::optional<std::size_t> rows() const { return all_.rows(); }
 
+    static std::size_t buffer() { return 0; }
+
     Batch next(auto& runner, std::size_t /*hand*/) {
         const std::size_t first = std::min(next_++ * batch_, all_.rows());
         const std::size_t count = std::min(batch_, all_.rows() - first);

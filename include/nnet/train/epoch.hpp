@@ -40,6 +40,7 @@ public:
     /// Follows a round, which has counted its steps.
     void after(roll round) {
         course& now = state_->course;
+        if (!state_->reviewing) now.review = {}; // its best loss is no longer that of this course
         now.rows_in_stretch += round.rows;
         if (state_->options.stretch > 0 && now.rows_in_stretch >= state_->options.stretch)
             state_->end_stretch();
@@ -112,7 +113,8 @@ inline void check_same_batches(const position& begun, const position& now) {
                  after, "; go on as before, or call abandon_epoch()");
     };
     check("rows in each step:", begun.step_rows, now.step_rows);
-    check("rows in all:", begun.source_rows, now.source_rows);
+    check("shuffle buffer:", begun.buffer, now.buffer);
+    if (now.buffer == 0) check("rows in all:", begun.source_rows, now.source_rows);
     check("processes:", begun.processes, now.processes);
     check("shuffle:", begun.shuffled ? 1 : 0, now.shuffled ? 1 : 0);
 }
@@ -125,7 +127,7 @@ struct rounds {
 
     roll next(const reporter<Training>& reports) {
         if (state.averages()) return averaged();
-        if (state.hogs.empty()) return synchronous(state.others.get());
+        if (state.hogs.empty()) return synchronous(state.stopping());
         roll round = run_hogs(state, pass, reports.steps_to_event(), reports.by_clock());
         round.flag = round.rows == 0 && state.stopping();
         return round;
@@ -134,14 +136,9 @@ struct rounds {
 private:
     using team_type = team<typename Training::backend_type>;
 
-    roll synchronous(team_type* others) {
-        const auto rows = pass.next(state.main.runner, 0);
-        roll all{.rows = rows.rows(), .steps = 1, .flag = !state.averages() && state.stopping()};
-        if (others != nullptr) all = others->call(occasion::step, all);
-        if (all.rows == 0) return {};
-        if (all.flag) return {.flag = true};
-        state.step(rows, all);
-        return all;
+    roll synchronous(bool stop) {
+        using batch_type = decltype(pass.next(state.main.runner, 0));
+        return state.step(stop ? batch_type{} : pass.next(state.main.runner, 0), stop);
     }
 
     /// The average is weighted by each process's rows, and includes the optimiser's state.
@@ -151,21 +148,23 @@ private:
         const std::size_t before = state.course.steps;
         roll own;
         for (; own.steps < others.average_every; ++own.steps) {
-            const std::size_t rows = synchronous(nullptr).rows;
+            const std::size_t rows = synchronous(false).rows;
             if (rows == 0) break;
             own.rows += rows;
         }
         state.report_device_fault();
+        state.prepare();
+        own.settings = state.settings_key(1);
         const roll all = others.call(occasion::share, own);
         if (all.rows == 0) return {};
         state.course.steps = before + all.steps;
         const auto average = [&](auto& tensors) {
             scale(state.main.runner.memory, tensors,
-                  static_cast<double>(own.rows) / static_cast<double>(all.rows));
-            others.begin_sum(tensors, nullptr);
+                  static_cast<double>(own.rows) / static_cast<double>(all.rows),
+                  &inside(*state.model));
+            others.begin_sum(tensors, &inside(*state.model));
             others.finish_sum();
         };
-        state.prepare();
         average(inside(state.model->parameters()));
         for (auto& tensors : state.memory.state) average(tensors);
         others.take_most(state.memory.steps);
@@ -180,22 +179,21 @@ template <class Training>
 bool run_epoch(Training& state, const auto& source, epoch_report& report) {
     if (state.in_epoch) fail("trainer: a callback cannot start an epoch");
     position& place = state.course.position;
-    bool stopped = false;
     const auto work = [&] {
         state.prepare();
+        if (state.take_stop()) return state.save_checkpoint();
         auto pass = source.template open<typename Training::loss_type>(
             {inside(*state.model).heads_on, state.options.step_rows(), state.options.shuffle,
              key_for(state.model->seed(), random_use::order)[state.course.epochs], place.batches,
-             std::max<std::size_t>(state.hogs.size(), 1)},
+             std::max<std::size_t>(state.hogs.size(), 1), !state.others},
             state.main.runner);
-        const roll all =
-            state.call(occasion::start, {.rows = pass.rows().value_or(0), .flag = !pass.rows()});
-        const position now{place.batches,
-                           place.rows,
-                           state.options.step_rows(),
-                           all.flag ? 0 : all.rows,
-                           state.others ? state.others->size : 1,
-                           state.options.shuffle};
+        const roll all = state.call(
+            occasion::start,
+            {.rows = pass.rows().value_or(0), .steps = pass.buffer(), .flag = !pass.rows()});
+        const position now{
+            place.batches,           place.rows, state.options.step_rows(),
+            all.flag ? 0 : all.rows, all.steps,  state.others ? state.others->size : 1,
+            state.options.shuffle};
         if (place.batches > 0)
             check_same_batches(place, now);
         else
@@ -205,17 +203,18 @@ bool run_epoch(Training& state, const auto& source, epoch_report& report) {
         reporter reports{state};
         for (rounds<Training, decltype(pass)> each{state, pass};;) {
             const roll round = each.next(reports);
-            stopped = round.flag;
+            state.stopped = round.flag;
             if (round.rows == 0) break;
             place.batches += round.steps;
             place.rows += round.rows;
             reports.after(round);
         }
-        if (!stopped && state.options.stretch > 0) state.end_stretch();
+        if (state.stopped) state.stopping() = false;
+        if (!state.stopped && state.options.stretch > 0) state.end_stretch();
         state.collect();
         state.check_parameters();
         reports.finish();
-        if (stopped) state.save_checkpoint();
+        if (state.stopped) state.save_checkpoint();
         report.seconds = reports.seconds();
     };
     try {
@@ -225,10 +224,10 @@ bool run_epoch(Training& state, const auto& source, epoch_report& report) {
         throw;
     }
     state.in_epoch = false;
-    if (stopped) state.stopping() = false;
+
     report.steps = state.course.steps;
     report.learn_rate = state.learn_rate(std::max<std::size_t>(report.steps, 1) - 1);
-    return !stopped;
+    return !state.stopped;
 }
 
 template <class Training>
@@ -241,6 +240,7 @@ void end_epoch(Training& state, epoch_report& report) {
         for (std::size_t index = 0; index < state.observers.size(); ++index)
             state.observers[index]->tell(report);
         state.save_checkpoint();
+        state.take_stop();
     });
 }
 

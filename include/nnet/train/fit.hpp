@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <optional>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "nnet/core/error.hpp"
@@ -32,6 +33,19 @@ namespace detail {
 
 struct no_validation {};
 
+/// Sets a flag for as long as it lives.
+class scoped_value {
+public:
+    scoped_value(bool& flag, bool value) : flag_{&flag}, before_{std::exchange(flag, value)} {}
+    scoped_value(const scoped_value&) = delete;
+    scoped_value& operator=(const scoped_value&) = delete;
+    ~scoped_value() { *flag_ = before_; }
+
+private:
+    bool* flag_;
+    bool before_;
+};
+
 /// The heads' average losses, each times its factor.
 template <class Loss, std::size_t Heads>
 double joint_loss(const Loss& loss, const head_statistics<Heads>& each) {
@@ -45,15 +59,33 @@ double joint_loss(const Loss& loss, const head_statistics<Heads>& each) {
     return sum;
 }
 
-/// The untrained model sets the loss to beat.
+/// The model as it is sets the loss to beat. Newbob goes on from where an earlier `fit` left it.
 void begin_review(auto& state, const auto& validation) {
     review& so_far = state.course.review;
-    if (so_far.begun) return;
+    if (so_far.begun && !so_far.paused) return;
     const double loss = joint_loss(state.loss, state.surveyor().objective(validation));
     if (!std::isfinite(loss))
         fail<non_finite_error>("fit: the first validation loss is not finite");
     state.best = capture(state);
-    so_far = {.begun = true, .best_loss = loss, .best_epoch = state.course.epochs};
+    so_far = {true, loss, state.course.epochs, so_far.rate_factor, so_far.halving};
+}
+
+/// For an epoch, counted from 1.
+void set_dropout(auto& state, const fit_options& options, std::size_t epoch) {
+    if (!options.dropout.empty())
+        state.model->set_dropout_rate(
+            options.dropout[std::clamp<std::size_t>(epoch, 1, options.dropout.size()) - 1]);
+}
+
+/// After the last epoch, and before its checkpoint.
+void end_review(auto& state, const fit_options& options) {
+    review& so_far = state.course.review;
+    put_back(state, state.best);
+    set_dropout(state, options, so_far.best_epoch);
+    so_far.paused = true;
+    if (!so_far.finished) return;
+    state.course.settled_fits = state.fits + 1;
+    so_far = {};
 }
 
 /// Returns false if it has undone the epoch.
@@ -71,6 +103,7 @@ bool review_epoch(auto& state, const fit_options& options, double loss) {
     if (!accepted) put_back(state, state.best);
     if (options.patience > 0 && epoch - so_far.best_epoch >= options.patience)
         so_far.finished = true;
+    if (so_far.finished || epoch >= options.epochs) end_review(state, options);
     return accepted;
 }
 
@@ -86,15 +119,20 @@ std::vector<epoch_report> run_fit(auto& state, const auto& training,
     if (!options.dropout.empty() && state.model->dropout_rates().empty())
         fail("fit: found a dropout schedule, but the network has no dropout layer");
 
+    // A program that resumes from a checkpoint comes again to calls that have ended before.
+    const auto is_over = [&] {
+        return state.course.epochs >= options.epochs || state.course.settled_fits > state.fits;
+    };
+    const scoped_value reviewing{state.reviewing, reviews};
     std::vector<epoch_report> history;
-    while (state.course.epochs < options.epochs && !(reviews && state.course.review.finished)) {
-        if (!options.dropout.empty())
-            state.model->set_dropout_rate(
-                options.dropout[std::min(state.course.epochs, options.dropout.size() - 1)]);
+    for (state.stopped = false; !is_over();) {
+        if (state.stopped) return history;
+        set_dropout(state, options, state.course.epochs + 1);
         if constexpr (validates)
             if (reviews) begin_review(state, validation);
         epoch_report report;
         if (!run_epoch(state, training, report)) return history;
+        if (state.course.position.rows == 0) fail("fit: the training data has no rows");
         if constexpr (validates) {
             const auto each = state.surveyor().objective(validation);
             report.validation.assign(each.begin(), each.end());
@@ -104,7 +142,7 @@ std::vector<epoch_report> run_fit(auto& state, const auto& training,
         end_epoch(state, report);
         history.push_back(report);
     }
-    if (reviews && state.course.review.begun) put_back(state, state.best);
+    ++state.fits;
     return history;
 }
 

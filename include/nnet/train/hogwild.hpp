@@ -55,8 +55,10 @@ roll run_hogs([[maybe_unused]] Training& state, [[maybe_unused]] auto& pass,
                     return;
                 const auto batch = pass.next(hog.runner, hand);
                 if (batch.rows() == 0) return;
+                state.check_heads(batch);
+                const std::size_t step = state.course.steps + ticket;
                 const verdict own =
-                    state.step_on(hog, state.course.steps + ticket, batch, {batch.rows()});
+                    state.step_on(hog, step, batch, {batch.rows()}, state.rate_factor(step));
                 if (own != verdict::accepted) return outcome.store(own);
                 ++steps;
                 rows += batch.rows();

@@ -2,6 +2,7 @@
 //
 // A source has `open<Loss>(request, propagator)`, which starts a pass over it. A pass has
 //   rows()                    how many it holds in all, if it knows;
+//   buffer()                  the size of its shuffle buffer, or 0 if it shuffles all the rows;
 //   next(propagator, hand)    the next batch, which is empty at the end. Each hand is one thread,
 //                             and its batch lasts until its next call.
 #pragma once
@@ -21,13 +22,14 @@ struct pass_request {
     random_key key = {};
     std::size_t skip = 0; ///< The batches that an earlier run has had.
     std::size_t hands = 1;
+    bool alone = true; ///< No other process has a part of the epoch, so all of `skip` was here.
 };
 
 } // namespace nnet::detail
 
 namespace nnet {
 
-/// A `dataset` or a `stream`.
+/// A `dataset` or a `stream`, and nothing else. Any other origin of data can be a stream's range.
 template <class Source>
 concept data_source = std::remove_cvref_t<Source>::is_data_source;
 

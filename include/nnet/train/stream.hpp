@@ -3,7 +3,7 @@
 
 #include <concepts>
 #include <cstddef>
-#include <functional>
+#include <memory>
 #include <optional>
 #include <ranges>
 #include <type_traits>
@@ -56,6 +56,8 @@ public:
         return options_.rows > 0 ? std::optional{options_.rows} : std::nullopt;
     }
 
+    [[nodiscard]] std::size_t buffer() const { return options_.buffer; }
+
     batch_type next(auto& /*runner*/, std::size_t hand) {
         const auto tray = reader_.swap_used(std::exchange(held_[hand], std::nullopt));
         held_[hand] = tray;
@@ -90,6 +92,9 @@ private:
             buffer_.copy(slot, buffer_, buffered_ - 1);
         }
         if (filled_ > 0) hand_over();
+        if (request_.alone && batches_ < request_.skip)
+            fail("stream: the unfinished epoch has taken ", request_.skip,
+                 " batches, but the stream now has only ", batches_);
     }
 
     void add(const batch_type& rows) {
@@ -190,12 +195,17 @@ public:
 
     template <class Loss, class Runner>
     auto open(const detail::pass_request& request, Runner& runner) const {
+        if (!reading_.expired())
+            detail::fail(
+                "stream: a pass over it is under way; give a callback a stream of its own");
         if constexpr (std::ranges::range<Origin> && !std::ranges::forward_range<Origin>)
             if (std::exchange(spent_, true))
                 detail::fail("stream: this range can be read only once; for several passes, give "
                              "a function that opens it");
+        const auto token = std::make_shared<const stream*>(this);
+        reading_ = token;
         return detail::stream_pass<Loss, typename Runner::backend_type::scalar, opener>{
-            {this}, options_, request, runner.layout()};
+            {token}, options_, request, runner.layout()};
     }
 
 private:
@@ -204,18 +214,19 @@ private:
     };
 
     struct opener {
-        const stream* self;
+        std::shared_ptr<const stream*> self;
 
         decltype(auto) operator()() const {
             if constexpr (std::ranges::range<Origin>)
-                return (self->origin_.value);
+                return ((*self)->origin_.value);
             else
-                return self->origin_.value();
+                return (*self)->origin_.value();
         }
     };
 
     mutable holder origin_; ///< Many views change when they are read.
     stream_options options_;
+    mutable std::weak_ptr<const stream*> reading_;
     mutable bool spent_ = false;
 };
 

@@ -18,9 +18,10 @@ enum class occasion : std::uint8_t { start, step, score, share, end };
 /// What each process has, or all of them together.
 struct roll {
     std::size_t rows = 0;
-    std::size_t first_row = 0; ///< The rows of the processes before this one.
-    std::size_t steps = 0;     ///< Together, the most of any.
-    bool flag = false;         ///< Together, whether any has set it.
+    std::size_t first_row = 0;  ///< The rows of the processes before this one.
+    std::size_t steps = 0;      ///< Together, the most of any.
+    bool flag = false;          ///< Together, whether any has set it.
+    std::uint64_t settings = 0; ///< A hash of what must be the same in all.
 };
 
 /// Every process makes the same calls in the same order, and each exchange starts with `call`.
@@ -32,7 +33,9 @@ public:
     /// Above 0, the processes take so many steps alone, and then average their models.
     std::size_t average_every = 0;
 
-    /// Throws if another process has given up.
+    std::size_t depth = 0; ///< Of the calls of `together`, which callbacks nest.
+
+    /// Throws if another process has given up, or is not doing the same.
     virtual roll call(occasion what, roll own) = 0;
     /// Within a handler: tells the others of the exception, so that none waits for this process.
     virtual void give_up() noexcept = 0;
@@ -51,13 +54,18 @@ public:
 /// Runs work that either ends on all the processes, or throws on all of them.
 template <class Backend>
 void together(team<Backend>* others, const auto& work) {
+    if (others != nullptr) ++others->depth;
     try {
         work();
         if (others != nullptr) others->call(occasion::end, {});
     } catch (...) {
-        if (others != nullptr) others->give_up();
+        if (others != nullptr) {
+            others->give_up();
+            --others->depth;
+        }
         throw;
     }
+    if (others != nullptr) --others->depth;
 }
 
 } // namespace nnet::detail

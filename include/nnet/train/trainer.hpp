@@ -27,8 +27,8 @@
 namespace nnet {
 
 /// The target of a `backprop` that only wants the objective.
-inline constexpr struct no_target {
-} nothing;
+struct nothing_t {};
+inline constexpr nothing_t nothing;
 
 /// Targets are integer labels, a `sparse_matrix` or a dense matrix, with a row for each row of
 /// input. The model must outlive the trainer.
@@ -74,12 +74,8 @@ public:
                                                        detail::inside(*inside_.model).heads_on,
                                                        input, targets, info);
             inside_.main.check_ids(rows);
-            const auto all =
-                inside_.call(detail::occasion::step, {.rows = rows.rows(), .steps = 1});
-            if (all.rows == 0) return;
             detail::reporter reports{inside_};
-            inside_.step(rows, all);
-            reports.after(all);
+            if (const detail::roll all = inside_.step(rows); all.rows > 0) reports.after(all);
         });
     }
 
@@ -118,7 +114,8 @@ public:
         return run(data, target);
     }
 
-    /// Before each batch, it also calls `read(input, outputs)` with what `model::forward` gives.
+    /// Before each batch, it also calls `read(input, targets, outputs)`, with views of the batch
+    /// and what `model::forward` gives. Under Hogwild the threads take turns to call it.
     template <data_source Source, class Reader>
     statistics_type backprop(const Source& data, auto& target, const Reader& read) {
         return run(detail::watched<Source, Model, Reader>{&data, inside_.model, &read}, target);
@@ -127,6 +124,9 @@ public:
     /// Ends `epoch` or `fit` before its next step; the next such call goes on from there.
     /// Callbacks, other threads and signal handlers may call it.
     void stop() { inside_.stopping() = true; }
+
+    /// Whether `stop` has ended the last `epoch` or `fit`, or has come at its end.
+    [[nodiscard]] bool stopped() const { return inside_.stopped; }
 
     /// Makes the next epoch start from the top, if the last was stopped or restored midway.
     void abandon_epoch() {
@@ -231,7 +231,7 @@ private:
             inside_.surveyor().add_gradient(data, detail::inside(target)));
     }
 
-    statistics_type run(const auto& data, no_target /*target*/) {
+    statistics_type run(const auto& data, nothing_t /*target*/) {
         return detail::reported<Loss>(inside_.surveyor().objective(data));
     }
 

@@ -4,12 +4,15 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cmath>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -60,7 +63,10 @@ struct training {
     detail::course course = {};
     statistics_list statistics = {};
     learned<scalar> best = {}; ///< As of the best validation loss.
+    std::size_t fits = 0;      ///< The calls of `fit` that this program has come to the end of.
+    bool reviewing = false;    ///< Within a `fit` that judges its epochs.
     bool in_epoch = false;
+    bool stopped = false;
     bool stop_asked = false; ///< Only through `stopping`.
 
     [[nodiscard]] std::atomic_ref<bool> stopping() { return std::atomic_ref{stop_asked}; }
@@ -95,10 +101,8 @@ struct training {
             return 0;
     }
 
-    /// Touches nothing of the trainer's but the optimiser's state, so threads may call it at once.
-    template <class Batch>
-    [[gnu::noinline]] verdict step_on(stepper_type& which, std::size_t step, const Batch& rows,
-                                      roll all) {
+    /// Throws unless a step can take these rows.
+    void check_heads(const auto& rows) const {
         bool any_head = false;
         for (std::size_t index = 0; index < goal_type::head_count; ++index) {
             if (!model->is_on(head{index})) continue;
@@ -108,22 +112,63 @@ struct training {
             any_head = true;
         }
         if (!any_head) fail("trainer: every head is switched off");
+    }
+
+    /// Touches nothing of the trainer's but the optimiser's state, so threads may call it at once.
+    template <class Batch>
+    [[gnu::noinline]] verdict step_on(stepper_type& which, std::size_t step, const Batch& rows,
+                                      roll all, double factor) {
         return which.step({model, &loss, noise_key(*model, step), all.rows, all.first_row}, rows,
                           {.optimiser = &optimiser,
                            .memory = &memory,
                            .parameters = &inside(model->parameters()),
                            .set = &inside(*model),
-                           .rate_factor = rate_factor(step)});
+                           .rate_factor = factor});
     }
 
-    /// One synchronous step, in which the processes have `all` the rows between them.
+    /// One synchronous step, with the rows of all the processes that sum their gradients. It takes
+    /// none if they have no rows, or if any wants to `stop`.
     template <class Batch>
-    void step(const Batch& rows, roll all) {
+    roll step(const Batch& rows, bool stop = false) {
+        // All that may throw comes before the roll call, where the others can hear of it.
         report_device_fault();
         prepare();
-        const verdict outcome = step_on(main, course.steps, rows, all);
+        const bool together = others && !averages();
+        if (rows.rows() == 0 && !together) return {.flag = stop};
+        check_heads(rows);
+        const double factor = rate_factor(course.steps);
+        roll all{.rows = rows.rows(), .steps = 1, .flag = stop};
+        if (together) {
+            goal_type::endings::check_options(loss);
+            all.settings = settings_key(factor);
+            all = others->call(occasion::step, all);
+        }
+        if (all.rows == 0 || all.flag) return {.flag = all.flag};
+        const verdict outcome = step_on(main, course.steps, rows, all, factor);
         if (outcome != verdict::accepted) refuse(outcome, {.skipped = 1});
         ++course.steps;
+        return all;
+    }
+
+    /// A hash of what decides an update besides the gradient.
+    [[nodiscard]] std::uint64_t settings_key(double factor) const {
+        random_key key;
+        const auto add = [&key](double value) { key = key[std::bit_cast<std::uint64_t>(value)]; };
+        add(factor);
+        add(options.clip_norm);
+        for_each_option(optimiser, [&](std::string_view /*name*/, double value) { add(value); });
+        for (std::size_t layer = 0; const training_options& own : inside(*model).options) {
+            add(inside(*model).trains(layer++) ? own.rate_factor : -1);
+            add(own.bias_rate_factor);
+            add(own.max_norm);
+        }
+        return key.bits;
+    }
+
+    /// Whether any process has asked to stop. It answers the request.
+    bool take_stop() {
+        stopped = call(occasion::start, {.flag = stopping().exchange(false)}).flag;
+        return stopped;
     }
 
     /// Moves the sums of the steps since the last call to the statistics.

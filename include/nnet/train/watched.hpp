@@ -4,8 +4,10 @@
 #include <cstddef>
 #include <mutex>
 #include <optional>
+#include <tuple>
 #include <utility>
 
+#include "nnet/loss/per_head.hpp"
 #include "nnet/network/workspace.hpp"
 #include "nnet/train/source.hpp"
 
@@ -27,15 +29,25 @@ struct watched {
 
         [[nodiscard]] std::optional<std::size_t> rows() const { return inner_.rows(); }
 
+        [[nodiscard]] std::size_t buffer() const { return inner_.buffer(); }
+
         auto next(Runner& runner, std::size_t hand) {
             const auto batch = inner_.next(runner, hand);
             const std::lock_guard lock{mutex_};
             if (batch.rows() > 0)
-                (*given_.read)(batch.input, given_.model->forward(batch.input, work_));
+                (*given_.read)(batch.input, targets_of(batch.heads),
+                               given_.model->forward(batch.input, work_));
             return batch;
         }
 
     private:
+        static auto targets_of(const auto& heads) {
+            if constexpr (head_losses<Loss>::several)
+                return heads.apply([](const auto&... each) { return std::tuple{each.targets...}; });
+            else
+                return at<0>(heads).targets;
+        }
+
         watched given_;
         decltype(std::declval<const Source&>().template open<Loss>({},
                                                                    std::declval<Runner&>())) inner_;

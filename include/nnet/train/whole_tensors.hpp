@@ -12,36 +12,47 @@
 
 namespace nnet::detail {
 
-/// A factor of 0 clears even values that are not finite.
+/// A factor of 0 clears even values that are not finite. Given controls, it leaves out the layers
+/// that do not train.
 template <class Backend>
-void scale(activations<Backend>& memory, tensor_storage<Backend>& tensors, double factor) {
-    for (std::size_t site = 0; site < memory.sites.size(); ++site) {
+void scale(activations<Backend>& memory, tensor_storage<Backend>& tensors, double factor,
+           const controls* set = nullptr) {
+    const auto change = [&](std::size_t site, matrix_view<typename Backend::scalar> values) {
         auto& kernels = memory.sites[site].kernels();
-        const auto all = tensors.whole(site);
         if (factor == 0)
-            kernels.map(all.shape(), assign(all, expr::zero));
+            kernels.map(values.shape(), assign(values, expr::zero));
         else
-            kernels.map(all.shape(), assign(all, all * factor));
-    }
+            kernels.map(values.shape(), assign(values, values * factor));
+    };
+    if (set == nullptr)
+        for (std::size_t site = 0; site < memory.sites.size(); ++site)
+            change(site, tensors.whole(site));
+    else
+        for (const tensor_slot& slot : tensors.layout->slots)
+            if (set->trains(slot.layer)) change(slot.site, tensors.view(slot));
 }
 
 /// The Euclidean norm, which is not finite if any value is not. On a device it waits.
 template <class Backend>
-double norm_of(activations<Backend>& memory, const tensor_storage<Backend>& tensors) {
+// NOLINTNEXTLINE(misc-no-recursion): at most once
+double norm_of(activations<Backend>& memory, const tensor_storage<Backend>& tensors,
+               double unit = 1) {
     double squares = 0;
     for (std::size_t site = 0; site < memory.sites.size(); ++site) {
         auto& kernels = memory.sites[site].kernels();
         auto&& totals = kernels.spare_totals();
         for (const tensor_slot& slot : tensors.layout->slots) {
             if (slot.site != site) continue;
-            const auto values = tensors.view(slot);
-            kernels.tally(values.shape(),
+            const auto values = tensors.view(slot) * (1 / unit);
+            kernels.tally(slot.declared.shape,
                           expr::program(assign(expr::row_variable<0>, row_sum(values * values))),
                           totals);
         }
         squares += kernels.take(totals)[0];
     }
-    return std::sqrt(squares);
+    // The squares of large floats overflow, so it tries once more in a larger unit.
+    return std::isinf(squares) && unit == 1 ? norm_of(memory, tensors, 0x1p80)
+                                            : std::sqrt(squares) * unit;
 }
 
 } // namespace nnet::detail

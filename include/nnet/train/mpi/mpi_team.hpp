@@ -7,6 +7,7 @@
 #include <exception>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "nnet/core/error.hpp"
@@ -18,7 +19,8 @@
 namespace nnet {
 namespace mpi {
 
-/// Another process has thrown. The message gives its rank and its own message.
+/// Another process has thrown. The message gives its rank and its own message. A `non_finite_error`
+/// stays one on all of them.
 class peer_error : public error {
 public:
     using error::error;
@@ -41,18 +43,26 @@ public:
     }
 
     roll call(occasion what, roll own) override {
-        if (const std::string fault = exchange({own, what}, {}); !fault.empty())
+        const answer mine{own, what, this->depth};
+        if (const auto [fault, non_finite] = exchange(mine, {}); !fault.empty()) {
+            if (non_finite) throw_known<non_finite_error>(fault);
             throw_known<mpi::peer_error>(fault);
+        }
         roll all;
         for (std::size_t rank = 0; const answer& one : answers_) {
-            if (one.what != what)
+            if (one.what != what || one.depth != mine.depth)
                 throw_known<argument_error>(
                     "mpi: the ranks have made different calls on the trainer");
+            if (one.has.settings != own.settings)
+                throw_known<argument_error>(
+                    "mpi: the ranks differ in the learning rate, the optimiser's options, "
+                    "clip_norm, or which layers and heads train");
             if (rank++ == this->rank) all.first_row = all.rows;
             all.rows += one.has.rows;
             all.steps = std::max(all.steps, one.has.steps);
             all.flag = all.flag || one.has.flag;
         }
+        in_step_ = what == occasion::step && all.rows > 0 && !all.flag;
         return all;
     }
 
@@ -60,19 +70,21 @@ public:
         if (std::current_exception() == known_) return;
         known_ = std::current_exception();
         const char* message = "an exception of an unknown type";
+        bool non_finite = false;
         try {
             throw;
         } catch (const std::exception& fault) {
             message = fault.what();
+            non_finite = dynamic_cast<const non_finite_error*>(&fault) != nullptr;
         } catch (...) { // NOLINT(bugprone-empty-catch): it has no message
         }
-        // Halfway through a sum, the others are not listening.
-        if (summing_ != nullptr) {
+        // Halfway through a step or a sum, the others are not listening.
+        if (in_step_ || summing_ != nullptr) {
             static_cast<void>(
                 std::fputs(text("rank ", this->rank, ": ", message, '\n').c_str(), stderr));
             MPI_Abort(group.handle(), 1);
         }
-        exchange({.failed = true}, message);
+        exchange({.failed = true, .non_finite = non_finite}, message);
     }
 
     void sum(std::span<tally_values> values) override {
@@ -97,22 +109,26 @@ public:
         start_ready();
         sums_.finish();
         summing_ = nullptr;
+        in_step_ = false;
     }
 
 private:
     struct answer {
         roll has = {};
         occasion what = occasion::end;
+        std::size_t depth = 0;
         bool failed = false;
+        bool non_finite = false;
     };
 
-    /// Returns the complaint of the first process that has failed, if any.
-    std::string exchange(const answer& own, std::string message) {
+    /// Returns the complaint of the first process that has failed, if any, and whether it is of a
+    /// number that is not finite.
+    std::pair<std::string, bool> exchange(const answer& own, std::string message) {
         group.gather<answer>(own, answers_);
         for (std::size_t rank = 0; rank < answers_.size(); ++rank) {
             if (!answers_[rank].failed) continue;
             group.broadcast(message, rank);
-            return text("rank ", rank, ": ", message);
+            return {text("rank ", rank, ": ", message), answers_[rank].non_finite};
         }
         return {};
     }
@@ -135,6 +151,7 @@ private:
     buckets buckets_;
     std::size_t bucket_values_;
     tensor_storage<Backend>* summing_ = nullptr;
+    bool in_step_ = false;
 };
 
 } // namespace detail
