@@ -17,7 +17,7 @@ MACRO = re.compile(r"^#define (\w+)", re.MULTILINE)
 
 
 def isolated(source: Path, text: str, namespace: str) -> str:
-    """Moves a test's or a program's names into a namespace, where they cannot meet another file's."""
+    """Moves a test's or a program's names into a namespace of their own."""
     if TEST_NAMESPACE.search(text):
         return TEST_NAMESPACE.sub(rf"\1 test::{namespace}", text)
     head = match[0] if (match := INCLUDES.match(text)) else ""

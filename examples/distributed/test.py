@@ -69,7 +69,9 @@ class Distributed(unittest.TestCase):
     @classmethod
     def start(cls, run: str) -> subprocess.Popen[str]:
         command = [*MPIRUN, PROGRAM, cls.folder / run, cls.folder]
-        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        return subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
 
     @classmethod
     def finish(cls, run: str) -> str:
@@ -99,7 +101,9 @@ class Distributed(unittest.TestCase):
         )
         printed = [float(loss) for loss in re.findall(r"validation loss ([\d.]+)", self.whole)]
         recorded = whole.Scalars("epoch/validation_loss")
-        self.assertEqual([event.step for event in recorded], [29 * (i + 1) for i in range(len(printed))])
+        self.assertEqual(
+            [event.step for event in recorded], [29 * (i + 1) for i in range(len(printed))]
+        )
         for event, loss in zip(recorded, printed, strict=True):
             self.assertAlmostEqual(event.value, loss, places=5)
         self.assertAlmostEqual(whole.Scalars("step/learn_rate")[0].value, 0.05)

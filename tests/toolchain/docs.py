@@ -3,7 +3,18 @@
 import sys
 
 from snippets import programs_of
-from support import BASE_FLAGS, COMPILER, MPI_FLAGS, NVCC, NVCC_FLAGS, ROOT, Checks, attempt, skip, write
+from support import (
+    BASE_FLAGS,
+    COMPILER,
+    MPI_FLAGS,
+    NVCC,
+    NVCC_FLAGS,
+    ROOT,
+    Checks,
+    attempt,
+    skip,
+    write,
+)
 
 CUDA_PAGE = ROOT / "docs/cuda.md"
 
