@@ -28,6 +28,7 @@ test_groups = {
       'backend/primitives_test.cpp',
       'expr/expression_test.cpp',
       'layer/layer_test.cpp',
+      'layer/sequence_test.cpp',
       'loss/loss_test.cpp',
       'optim/optimiser_test.cpp',
     ],

@@ -25,6 +25,7 @@ template <class T>
 struct factor {
     matrix_view<const T> view;
     bool transposed = false;
+    const T* held = nullptr; ///< A copy in an order of the backend's own, if `hold` has made one.
 
     [[nodiscard]] std::size_t rows() const { return transposed ? view.columns() : view.rows(); }
     [[nodiscard]] std::size_t columns() const { return transposed ? view.rows() : view.columns(); }
@@ -91,6 +92,9 @@ concept primitives = requires(Kernels kernels, shape size, matrix_view<T> view, 
     // These hand each `result` to an element-wise program, the epilogue.
     kernels.multiply(side, side, program);
     kernels.sum_columns(size, expr::one, program);
+    // The right side of many products, which may be copied to the aligned room given: its size with
+    // both sides rounded up to 16. The result serves while that room and the side stay as they are.
+    { kernels.hold(side, view.data()) } -> std::same_as<factor<T>>;
     // The reverse of a lookup: see expr/table.hpp.
     kernels.scatter(view, size, position_blocks<T>{}, program);
     // After these, products up to that size and scatters of so many ids allocate nothing.

@@ -17,6 +17,7 @@
 //                         `output_width`, `parameters` and `saved_width`. `input_width(sizes)` may
 //                         be a function of them
 //   constants(sizes)      a matrix, which the passes find in the backend's memory
+//   over_time(widths, sizes)  makes it a sequence layer, whose passes timeline.hpp describes
 #pragma once
 
 #include <cstddef>
@@ -65,6 +66,17 @@ struct parameter {
 };
 
 enum class needs : std::uint8_t { nothing, input, output, input_and_output };
+
+/// What a sequence layer needs besides its parameters.
+struct sequence_needs {
+    std::size_t state_width = 0;     ///< The values that each stream carries to its next chunk.
+    std::size_t inference_width = 0; ///< The columns of `pass.saved` in a workspace,
+    std::size_t training_width = 0;  ///< and on a tape or in a trainer.
+    std::size_t spare = 0;           ///< The values at `time.spare`.
+    std::size_t widest = 0;   ///< The longest side of its products, if not one of its widths.
+    bool looks_ahead = false; ///< An output depends on later frames.
+    bool settable = false;    ///< Any values make a state, so a user may set it.
+};
 
 /// A number that belongs to a layer but is not trained.
 template <class Layer>

@@ -48,6 +48,9 @@ template <class Layer>
 concept has_sizes = requires { Layer::sizes; };
 
 template <class Layer>
+concept sequence_layer = requires { &Layer::over_time; };
+
+template <class Layer>
 concept has_parameters = requires { Layer::parameters(layer_widths{}); } ||
                          requires { Layer::parameters(layer_widths{}, layer_sizes{}); };
 
@@ -98,6 +101,7 @@ struct layer_traits {
     bool has_blocks =
         false; ///< Its `sizes` are blocks of the output, each with a label of its own.
     bool scores_labels = false; ///< As the last of a head, it has a shorter way to a loss.
+    bool over_time = false;
 };
 
 template <class Layer>
@@ -123,6 +127,7 @@ constexpr layer_traits traits_of() {
         traits.has_blocks = requires { requires Layer::has_blocks; };
         traits.one_distribution = requires { requires Layer::one_distribution; };
         traits.scores_labels = requires { requires Layer::scores_labels; };
+        traits.over_time = sequence_layer<Layer>;
     }
     return traits;
 }

@@ -37,14 +37,35 @@ struct in_blocks {
 template <class Matrix>
 in_blocks(const Matrix&, std::span<const std::size_t>) -> in_blocks<typename Matrix::value_type>;
 
+namespace detail {
+struct any_stream_state;
+} // namespace detail
+
 /// What the rows of a batch carry besides inputs and targets.
 template <class T = float>
 struct row_info {
     /// One factor for each row's loss, or none. The targets of a row of weight 0 may be NaN.
     std::span<const T> weights = {};
+
+    /// For sequence layers, row t `streams` + s is frame t of stream s. If it is 0, the members
+    /// below give the number, or else there is one stream.
+    std::size_t streams = 0;
+    /// The frames that each stream has here, in host memory. Its later rows are padding.
+    std::span<const std::size_t> lengths = {};
+    /// For each stream, 1 if it starts afresh here, in host memory.
+    std::span<const std::uint8_t> resets = {};
+    /// A `stream_state` to start from and move on. Without one, every stream starts afresh.
+    detail::any_stream_state* state = nullptr;
 };
 
 namespace detail {
+
+template <class T>
+void refuse_lengths(const row_info<T>& info) {
+    if (!info.lengths.empty())
+        fail("lengths: only a network with a sequence layer takes them; give the padding a weight "
+             "of 0 instead");
+}
 
 template <class Targets>
 inline constexpr bool is_label_blocks = false;
@@ -119,12 +140,14 @@ matrix_view<const T> as_column(std::span<const T> values) {
 
 template <class T, class Targets>
 auto as_head_rows(const Targets& targets, const row_info<T>& info) {
+    refuse_lengths(info);
     return head_rows<T, decltype(as_targets<T>(targets))>{as_targets<T>(targets),
                                                           {as_column(info.weights)}};
 }
 
 template <class T, class View>
 auto as_head_rows(const with_weights<View, T>& given, const row_info<T>& info) {
+    refuse_lengths(info);
     return head_rows<T, View, 2>{given.targets,
                                  {as_column(info.weights), as_column(given.weights)}};
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <functional>
+#include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -20,6 +21,15 @@
 #include "nnet/network/tensor_set.hpp"
 
 namespace nnet::detail {
+
+struct any_stream_state;
+
+/// How the rows of the latest batch form streams.
+struct stream_setup {
+    std::size_t count = 1;
+    bool padded = false;
+    any_stream_state* state = nullptr; ///< Only forward may follow it.
+};
 
 template <class Backend>
 class site_memory {
@@ -51,12 +61,12 @@ public:
         const auto among = [&](const scalar* first, std::size_t count) {
             return !std::less{}(input.data(), first) && std::less{}(input.data(), first + count);
         };
-        const auto spare = value(0, input.rows());
-        if (spare.size() == 0 || !among(memory_.data(), map_.size) ||
-            among(spare.data(), map_.input_room))
+        const auto copy = value(0, input.rows());
+        if (copy.size() == 0 || !among(memory_.data(), map_.size) ||
+            among(copy.data(), map_.input_room))
             return input;
-        kernels().upload(spare, input);
-        return spare;
+        kernels().upload(copy, input);
+        return copy;
     }
 
     // Each is empty if the plan does not store it.
@@ -68,6 +78,10 @@ public:
     matrix_view<scalar> table_ids(shape size)    { return view({map_.table_ids.offset, size.columns, size.columns}, size.rows); }
     matrix_view<scalar> table_slopes(shape size) { return view({map_.table_slopes.offset, size.columns, size.columns}, size.rows); }
 
+    matrix_view<scalar> lengths(std::size_t streams)   { return view(map_.lengths, streams); }
+    matrix_view<scalar> live_weights(std::size_t rows) { return view(map_.live_weights, rows); }
+    scalar* spare()                                    { return memory_.data() + map_.spare; }
+
     matrix_view<const scalar> constants(std::size_t layer) const { return kept(constants_, layer); }
     matrix_view<const scalar> mask(std::size_t layer) const      { return kept(masks_, layer); }
     // clang-format on
@@ -76,6 +90,23 @@ public:
     void set_mask(std::size_t layer, matrix_view<const scalar> values) {
         const auto noise = keep(masks_, layer, values);
         kernels().map(noise.shape(), assign(noise, 2 * noise - 1));
+    }
+
+    /// A device gets them without a wait.
+    void set_lengths(std::span<const std::size_t> given) {
+        const auto convert = [given](scalar* to) {
+            for (const std::size_t length : given) *to++ = static_cast<scalar>(length);
+        };
+        const matrix_view<scalar> row{lengths(given.size()).data(), 1, given.size()};
+        if constexpr (kernels_type<Backend>::is_device) {
+            staged_lengths_.resize(given.size());
+            convert(staged_lengths_.data());
+            kernels().map(
+                row.shape(),
+                assign(row, kernels().receive(matrix_view<const scalar>{staged_lengths_})));
+        } else {
+            convert(row.data());
+        }
     }
 
     /// Room for one term of a value's gradient, laid out as that is.
@@ -118,6 +149,7 @@ private:
     buffer memory_;
     std::vector<layer_matrix> constants_;
     std::vector<layer_matrix> masks_;
+    std::vector<scalar> staged_lengths_;
 };
 
 template <class Backend>
@@ -127,6 +159,7 @@ struct activations {
     activation_needs wanted;
     detail::flow flow{*layout};
     std::vector<site_memory<Backend>> sites = {};
+    stream_setup streams = {};
 
     /// `home` stands in for the model's own backend. Heads on other devices keep theirs.
     activations(const tensor_storage<Backend>& model, const Backend& home, fusion_plan planned,

@@ -14,6 +14,10 @@
 #include "nnet/network/tensor_set.hpp"
 
 namespace nnet {
+
+template <class Layer>
+struct reversed;
+
 namespace detail {
 
 template <class Network>
@@ -108,6 +112,13 @@ public:
     blueprint& add_parallel_average(const branches& all) { return add_average(sliced(all)); }
     blueprint& add_residual(const blueprint& parts)      { return join({{}, parts}, detail::sum_join{}); }
     // clang-format on
+
+    /// The network must list `reversed<Layer>` too.
+    template <class Layer>
+    blueprint& add_bidirectional(const Layer& layer, const widths& dynamic_widths = {}) {
+        return add_concat({blueprint{}.add(layer, dynamic_widths),
+                           blueprint{}.add(reversed<Layer>{layer}, dynamic_widths)});
+    }
 
     blueprint& add_shared(std::size_t id, const blueprint& parts) {
         blueprint marked;

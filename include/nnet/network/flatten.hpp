@@ -186,6 +186,8 @@ struct network_traits {
         std::ranges::count(layers::traits, layer_kind::lookup, &layer_traits::kind) > 0;
     static constexpr bool has_classes =
         std::ranges::any_of(layers::traits, &layer_traits::scores_labels);
+    static constexpr bool has_sequences =
+        std::ranges::any_of(layers::traits, &layer_traits::over_time);
 
     /// A function of its own, so that its error is not followed by others.
     static void check() {
@@ -205,6 +207,7 @@ struct network_traits<runtime<Layers...>> {
     static constexpr bool may_share = true;
     static constexpr bool has_tables = ((rule_of<Layers>.traits.kind == layer_kind::lookup) || ...);
     static constexpr bool has_classes = (rule_of<Layers>.traits.scores_labels || ...);
+    static constexpr bool has_sequences = (sequence_layer<Layers> || ...);
 };
 
 /// Calls `visit(index, layer)` for each layer object of a model.

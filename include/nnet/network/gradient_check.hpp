@@ -151,12 +151,26 @@ inline matrix<double> without_tokens(const layout& network, matrix_view<const do
     return reals;
 }
 
+/// The same state, for the reference backend.
+template <class Backend, class Model>
+stream_state<reference> exact_state(any_stream_state* given, const Model& exact) {
+    const state_storage<Backend>& from = state_behind<Backend>(given);
+    stream_state copy{exact, {from.streams, look_ahead::within_chunk}};
+    for (std::size_t layer = 0; layer < from.layers.size(); ++layer) {
+        const auto to = inside(copy).view(layer);
+        matrix<typename Backend::scalar> values(to.rows(), to.columns());
+        from.kernels(layer).download(values, from.view(layer));
+        copy_elements(to, values.view());
+    }
+    return copy;
+}
+
 } // namespace detail
 
 /// Copies the model to the reference backend, and there compares the derivatives of the loss by
 /// parameters and inputs with central differences, under one fixed set of dropout masks. A value
 /// within `step` of a kink, such as ReLU's, fails through no fault of the layer. The data must be
-/// in host memory.
+/// in host memory. Streams start from their state, which stays as it is.
 template <class Network, class Backend, fusion Fusion, class Loss, class Targets>
 gradient_check check_gradient(const model<Network, Backend, Fusion>& subject, const Loss& loss,
                               const inputs<typename Backend::scalar>& input, const Targets& targets,
@@ -167,15 +181,29 @@ gradient_check check_gradient(const model<Network, Backend, Fusion>& subject, co
     model<Network, reference, Fusion> exact{subject};
     detail::check_loss_count<Loss>(exact, "check_gradient");
     detail::exact_arrays copies; // NOLINT(misc-const-correctness): it keeps them
-    const auto heads = detail::rows_of_heads<Loss>(targets, info).apply([&](const auto&... rows) {
-        return detail::make_pack(copies(rows)...);
-    });
+    const auto heads =
+        detail::rows_of_heads<Loss>(targets, row_info<typename Backend::scalar>{info.weights})
+            .apply([&](const auto&... rows) { return detail::make_pack(copies(rows)...); });
     matrix<double> x{input.reals};
     std::array<matrix<double>, losses::count> slopes;
     tape record{exact, max_rows{input.rows()}};
+    const auto forward = [&](detail::any_stream_state* state) {
+        return detail::inside(record).template forward<true>(
+            exact, {input.tokens, x}, std::nullopt, 0,
+            {{}, info.streams, info.lengths, info.resets, state});
+    };
+    const auto from_the_start = [&] {
+        if constexpr (detail::network_traits<Network>::has_sequences) {
+            detail::check_streams(detail::inside(subject.parameters()), input.rows(), info);
+            if (info.state != nullptr) {
+                auto state = detail::exact_state<Backend>(info.state, exact);
+                return forward(&state);
+            }
+        }
+        return forward(nullptr);
+    };
     const auto objective = [&] {
-        const auto outputs =
-            detail::inside(record).template forward<true>(exact, {input.tokens, x}, std::nullopt);
+        const auto outputs = from_the_start();
         double sum = 0;
         detail::for_each_index<losses::count>([&](auto index) {
             slopes[index] = matrix<double>(outputs[index].rows(), outputs[index].columns());

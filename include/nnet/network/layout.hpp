@@ -66,6 +66,7 @@ struct layer_room {
     matrix<float> (*constants)(layer_sizes) = nullptr;
     std::size_t site = 0; ///< Which of the model's devices runs it. The input is on site 0.
     std::size_t first_slot = 0;
+    sequence_needs time = {};
 };
 
 struct layout {
@@ -80,6 +81,7 @@ struct layout {
     std::vector<tensor_slot> slots;
     std::vector<std::size_t> buffer_sizes; ///< For each site, with the padding between tensors.
     std::size_t parameter_count = 0;
+    bool over_time = false; ///< Whether it has a sequence layer.
 
     /// Value 0 is the network's input, and value i + 1 the output of layer i.
     [[nodiscard]] std::size_t width(std::size_t value) const {
@@ -89,6 +91,7 @@ struct layout {
     [[nodiscard]] std::size_t widest() const {
         std::size_t most = width(0);
         for (const layer_info& layer : layers) most = std::max(most, layer.widths.output);
+        for (const layer_room& room : rooms) most = std::max(most, room.time.widest);
         return most;
     }
 

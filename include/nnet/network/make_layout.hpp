@@ -40,6 +40,10 @@ void declare_layer(layer_info& info, layer_room& room) {
     else
         declare_memory<Layer>(info, room);
     if constexpr (requires { &Layer::constants; }) room.constants = &Layer::constants;
+    if constexpr (sequence_layer<Layer>) {
+        room.time = Layer::over_time(info.widths, info.sizes);
+        room.saved_width = room.time.inference_width;
+    }
 }
 
 using layer_declarer = void (*)(layer_info&, layer_room&);
@@ -145,6 +149,7 @@ inline shared_layout make_layout(std::span<const part_rule> rules,
                                   list(wired.sizes[layer]),
                                   list(wired.sources[layer]),
                                   wired.layers[layer].owner});
+        network.over_time = network.over_time || wired.layers[layer].traits.over_time;
         try {
             declarers[layer](network.layers.back(), network.rooms.emplace_back());
         } catch (const argument_error& fault) {

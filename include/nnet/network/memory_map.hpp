@@ -32,9 +32,12 @@ public:
     std::vector<place> values;
     std::vector<place> gradients;
     std::vector<place> saved;
-    place term;         ///< For a term of any gradient that has several.
-    place table_ids;    ///< For the tokens of all the embeddings that share a table,
-    place table_slopes; ///< and for their gradients.
+    place term;            ///< For a term of any gradient that has several.
+    place table_ids;       ///< For the tokens of all the embeddings that share a table,
+    place table_slopes;    ///< and for their gradients.
+    place lengths;         ///< Of the streams.
+    place live_weights;    ///< Row weights, with zeros in the padding.
+    std::size_t spare = 0; ///< Where the scratch memory of sequence layers starts.
     std::size_t size = 0;
     std::size_t input_room = 0; ///< From value 0 on, what the first kernel does not write.
 
@@ -48,8 +51,11 @@ public:
                 wanted.everything || (wanted.backward && plan.values[v].kept_for_backward);
             put(values, v, kept ? lifetime::lasting : plan.values[v].forward);
             const layer_room& room = network.rooms[v - 1];
-            if (room.site == site) own(saved[v - 1] = {0, room.saved_width, room.saved_width});
+            const std::size_t width =
+                std::max(room.saved_width, wanted.backward ? room.time.training_width : 0);
+            if (room.site == site) own(saved[v - 1] = {0, width, width});
         }
+        if (network.over_time) place_streams();
         for (std::size_t v = wanted.input ? 0 : 1; wanted.backward && v < values.size(); ++v)
             put(gradients, v, wanted.everything ? lifetime::lasting : plan.values[v].backward);
         place_copies(wanted);
@@ -92,6 +98,15 @@ private:
         else if (!wanted.backward && std::ranges::any_of(network_->heads, could_return))
             put(values, 0, plan.values[0].forward);
         input_room = size_of(values[0]);
+    }
+
+    void place_streams() {
+        own(lengths = {0, 1, 1});
+        own(live_weights = {0, 1, 1});
+        spare = size;
+        for (const layer_room& room : network_->rooms)
+            if (room.site == site_)
+                size = std::max(size, spare + round_up(room.time.spare, element_alignment));
     }
 
     /// Of values that are made on another site.

@@ -15,6 +15,7 @@
 #include "nnet/core/pack.hpp"
 #include "nnet/core/random.hpp"
 #include "nnet/layer/dropout.hpp"
+#include "nnet/loss/targets.hpp"
 #include "nnet/network/blueprint.hpp"
 #include "nnet/network/combinators.hpp"
 #include "nnet/network/controls.hpp"
@@ -77,20 +78,25 @@ public:
     /// Inference. On the CPU it allocates nothing and, unless the backend has a pool, takes no lock
     /// and makes no system call. The result lies in the workspace until its next use. It is a
     /// `matrix_view`; with a split, `head_outputs`; and for a `runtime` network, a span of views.
-    auto forward(const inputs<scalar>& input, workspace<model>& work) const {
-        return outputs(detail::inside(work).template forward<false>(*this, input, std::nullopt));
+    /// `info` says how the rows form streams; its weights play no part.
+    auto forward(const inputs<scalar>& input, workspace<model>& work,
+                 const row_info<scalar>& info = {}) const {
+        return outputs(
+            detail::inside(work).template forward<false>(*this, input, std::nullopt, 0, info));
     }
 
     /// Runs only what one head needs, even if it is switched off.
     matrix_view<const scalar> forward(const inputs<scalar>& input, workspace<model>& work,
-                                      head alone) const {
-        return detail::inside(work).template forward<false>(*this, input, alone.index)[alone.index];
+                                      head alone, const row_info<scalar>& info = {}) const {
+        return detail::inside(work).template forward<false>(*this, input, alone.index, 0,
+                                                            info)[alone.index];
     }
 
     /// Training: with dropout, and keeping what `backward` needs, the input included.
-    auto forward(const inputs<scalar>& input, tape<model>& record) const {
+    auto forward(const inputs<scalar>& input, tape<model>& record,
+                 const row_info<scalar>& info = {}) const {
         const auto all = detail::inside(record).template forward<true>(*this, input, std::nullopt,
-                                                                       record.step());
+                                                                       record.step(), info);
         record.set_step(record.step() + 1);
         return outputs(all);
     }

@@ -14,6 +14,7 @@
 #include "nnet/network/branch_stages.hpp"
 #include "nnet/network/plan.hpp"
 #include "nnet/network/stages.hpp"
+#include "nnet/network/streams.hpp"
 #include "nnet/network/table_stages.hpp"
 
 namespace nnet::detail {
@@ -44,6 +45,11 @@ struct general_stage {
     const Layer* layer;
 };
 
+template <class First>
+inline constexpr bool runs_over_time = false;
+template <class Layer>
+inline constexpr bool runs_over_time<general_stage<Layer>> = sequence_layer<Layer>;
+
 template <class Layer>
 NNET_ALWAYS_INLINE inline auto opening_of([[maybe_unused]] const Layer& first) {
     constexpr layer_kind kind = rule_of<Layer>.traits.kind;
@@ -65,6 +71,8 @@ template <bool Training, class Backend, class First, class Chain>
         forward_product<Training, First::bias>(here, layer, chain);
     else if constexpr (First::kind == layer_kind::elementwise)
         forward_map<Training>(here, layer, chain);
+    else if constexpr (runs_over_time<First>)
+        first.layer->forward(here.forward_pass_of(layer, Training), forward_timeline(here, layer));
     else if constexpr (First::kind == layer_kind::general)
         first.layer->forward(here.forward_pass_of(layer, Training));
     else if constexpr (First::kind == layer_kind::lookup)
@@ -117,6 +125,8 @@ backward_stage(const frame<Backend>& here, std::size_t layer, [[maybe_unused]] F
                 backward_product(here, layer, layer - Chain::count, before);
         }
         product_gradients(here, layer, sink);
+    } else if constexpr (runs_over_time<First>) {
+        backward_sequence<Forks>(here, layer, *first.layer, sink);
     } else if constexpr (First::kind == layer_kind::general) {
         set_input_gradient<Forks>(here, layer, [&](const frame<Backend>& there) {
             first.layer->backward(there.backward_pass_of(layer));

@@ -20,6 +20,7 @@
 #include "nnet/network/inputs.hpp"
 #include "nnet/network/passes.hpp"
 #include "nnet/network/plan.hpp"
+#include "nnet/network/streams.hpp"
 #include "nnet/network/tensor_set.hpp"
 
 namespace nnet::detail {
@@ -69,9 +70,15 @@ public:
     /// Gives an output for each head, where the input lay.
     template <bool Training>
     std::span<const view> forward(const Model& model, const inputs<scalar>& given,
-                                  std::optional<std::size_t> only_head, std::size_t step = 0) {
+                                  std::optional<std::size_t> only_head, std::size_t step = 0,
+                                  const row_info<scalar>& info = {}) {
         const layout& wiring = begin(model, given, only_head);
         [[maybe_unused]] const auto call = memory.enter();
+        if constexpr (network::has_sequences)
+            begin_streams(memory, check_streams(inside(model.parameters()), given.rows(), info),
+                          given.rows(), info);
+        else
+            refuse_lengths(info);
         rows_ = given.rows();
         went_backward = false;
         step_key_ = key_for(model.seed(), random_use::noise)[step];

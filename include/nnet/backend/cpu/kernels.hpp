@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <vector>
 
@@ -99,6 +100,21 @@ public:
     template <class Epilogue>
     void multiply(factor<float> a, factor<float> b, const Epilogue& epilogue) {
         multiply(product{a, b, strip_epilogue{&epilogue}});
+    }
+
+    /// Packs all the panels now. It is a template so that only its users compile it.
+    template <std::same_as<float> T>
+    factor<T> hold(factor<T> side, T* room) const {
+        const block_grid grid{
+            {1, side.columns()}, 1, tasks_for(side.view.size() / elements_per_task)};
+        share(grid.size(), [&](std::size_t index, std::size_t /*worker*/) {
+            const block part = grid[index];
+            for (std::size_t c = part.column; c < part.column + part.columns; c += panel_width)
+                pack_right(side, {0, side.rows(), c, std::min(panel_width, side.columns() - c)},
+                           room + held_offset(side, c));
+        });
+        side.held = room;
+        return side;
     }
 
     template <class Value, class Epilogue>

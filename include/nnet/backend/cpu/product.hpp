@@ -44,6 +44,18 @@ private:
     }
 };
 
+/// Packs a block of a right side, at most a panel wide, into rows of whole vectors.
+inline void pack_right(const factor<float>& side, const block& panel, float* to) {
+    const auto pack = side.transposed ? pack_transposed_panel : pack_panel;
+    pack(side.at(panel.row, panel.column), side.view.stride(), panel.rows, panel.columns, to,
+         round_up(panel.columns, lane_count));
+}
+
+/// Where the panel that starts at a column lies in a held side. Each has all the rows.
+inline std::size_t held_offset(const factor<float>& side, std::size_t column) {
+    return column * round_up(side.rows(), lane_count);
+}
+
 struct product {
     factor<float> a;
     factor<float> b;
@@ -52,7 +64,8 @@ struct product {
     /// `part` is at most `block_rows` x `block_columns`, and starts on a panel's edge.
     void compute(const block& part, product_scratch& scratch) const {
         const std::size_t depth = a.columns();
-        if (a.rows() <= few_rows && !a.transposed && b.transposed && depth > 0) {
+        if (a.rows() <= few_rows && !a.transposed && b.transposed && b.held == nullptr &&
+            depth > 0) {
             compute_by_dots(part);
             return;
         }
@@ -118,18 +131,20 @@ private:
 
     /// Points the strip at a block of the right side, packed unless it is good as it lies.
     void choose_panel(strip_product& strip, const block& panel, product_scratch& scratch) const {
-        const float* const from = b.at(panel.row, panel.column);
+        strip.b_stride = round_up(panel.columns, lane_count);
+        if (b.held != nullptr) {
+            strip.b = b.held + held_offset(b, panel.column) + panel.row * strip.b_stride;
+            return;
+        }
         const std::size_t stride = b.view.stride();
         if (!b.transposed && panel.columns % lane_count == 0 &&
             (stride <= near_stride || a.rows() <= few_rows)) {
-            strip.b = from;
+            strip.b = b.at(panel.row, panel.column);
             strip.b_stride = stride;
             return;
         }
         strip.b = scratch.panel.data();
-        strip.b_stride = round_up(panel.columns, lane_count);
-        const auto pack = b.transposed ? pack_transposed_panel : pack_panel;
-        pack(from, stride, panel.rows, panel.columns, scratch.panel.data(), strip.b_stride);
+        pack_right(b, panel, scratch.panel.data());
     }
 };
 

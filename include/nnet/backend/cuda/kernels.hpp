@@ -147,6 +147,8 @@ public:
         map(size, expr::program(assign(expr::result, raw_product(a, b)), epilogue));
     }
 
+    static factor<float> hold(factor<float> side, float* /*room*/) { return side; }
+
     template <class Value, class Epilogue>
     void sum_columns(shape size, const Value& value, const Epilogue& epilogue) {
         if (size.columns > 0)

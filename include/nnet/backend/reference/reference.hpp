@@ -21,6 +21,7 @@ public:
 
     static no_mode enter() { return {}; }
     static void reserve(product_size /*size*/) {}
+    static factor<double> hold(factor<double> side, double* /*room*/) { return side; }
     static std::size_t threads() { return 1; }
 
     static void share(std::size_t count, const auto& task) {

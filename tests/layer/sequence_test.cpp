@@ -1,0 +1,377 @@
+// Sequence layers and streams. Nearly all cases share one run-time network type, which keeps this
+// file cheap to compile.
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <nnet/nnet.hpp>
+#include <vector>
+
+#include "io/saving.hpp"
+#include "layer/sequence_oracle.hpp"
+#include "support/allocations.hpp"
+#include "support/backend.hpp"
+#include "support/values.hpp"
+
+namespace test {
+namespace {
+
+using nnet::dynamic;
+using floats = nnet::matrix<float>;
+using counts = std::vector<std::size_t>;
+using switches = std::vector<std::uint8_t>;
+
+using plain = nnet::lstm<dynamic>;
+using full = nnet::lstm<dynamic, dynamic, nnet::peepholes::yes>;
+using gated = nnet::gru<dynamic>;
+using simple = nnet::rnn<dynamic>;
+using dense = nnet::affine<dynamic>;
+using network = nnet::runtime<plain, full, nnet::reversed<full>, gated, nnet::reversed<gated>,
+                              simple, nnet::splice<dynamic>, nnet::padded_splice<dynamic>, dense>;
+using model = nnet::model<network, tested>;
+using parts = nnet::blueprint<network>;
+
+constexpr std::size_t input_width = 3;
+
+parts start() { return parts{input_width}; }
+model build(const parts& plan) { return model{nnet::seed{1}, plan}; }
+
+/// Every layer that carries state.
+parts causal() {
+    return start()
+        .add(nnet::splice<dynamic>{}, {nnet::frame_offsets({-3, 0, -1})})
+        .add(plain{}, {5})
+        .add_residual(parts{}.add(gated{}, {5}))
+        .add(nnet::padded_splice<dynamic>{}, {nnet::frame_offsets({-4, -2, 0})})
+        .add(full{}, {6, 4})
+        .add(simple{}, {2});
+}
+
+/// Every layer that looks ahead.
+parts two_way() {
+    return start()
+        .add(nnet::splice<dynamic>{}, {nnet::frame_offsets({-2, 1, 3})})
+        .add_bidirectional(full{}, {4, 3})
+        .add(nnet::padded_splice<dynamic>{}, {nnet::frame_offsets({-1, 2})})
+        .add_bidirectional(gated{}, {3})
+        .add(dense{}, {2});
+}
+
+oracle::tensors tensors_of(const model& net, std::size_t layer) {
+    oracle::tensors all;
+    for (const nnet::parameter& tensor : net.layers()[layer].parameters)
+        all[tensor.name] = exact(net.parameters().get(layer, tensor.name));
+    return all;
+}
+
+table stream_of(const table& all, const counts& lengths, std::size_t stream) {
+    return tabulate({lengths[stream], all.columns()},
+                    [&](auto t, auto c) { return all(t * lengths.size() + stream, c); });
+}
+
+/// The batch of `each(stream)`, padded with zeros.
+table interleaved(nnet::shape size, std::size_t streams,
+                  const std::function<table(std::size_t)>& each) {
+    table all(size.rows, size.columns);
+    for (std::size_t stream = 0; stream < streams; ++stream) {
+        const table frames = each(stream);
+        for (std::size_t t = 0; t < frames.rows(); ++t)
+            oracle::put(all, t * streams + stream, oracle::frame(frames, t));
+    }
+    return all;
+}
+
+table infer(const model& net, const table& x, const nnet::row_info<>& info = {}) {
+    nnet::workspace work{net, nnet::max_rows{x.rows()}};
+    return exact(net.forward(floats{x}, work, info)[0]);
+}
+
+struct slopes {
+    table output, input, parameters;
+};
+
+slopes differentiate(const model& net, const table& x, const table& dy,
+                     const nnet::row_info<>& info = {}) {
+    nnet::tape record{net, nnet::max_rows{x.rows()}};
+    nnet::tensor_set gradient{net};
+    const table output = exact(net.forward(floats{x}, record, info)[0]);
+    const table input = exact(net.backward(floats{dy}, record, gradient));
+    return {output, input, exact(gradient.flat())};
+}
+
+void check_forward(const model& net, const std::function<table(const table&)>& formula) {
+    for (const counts& lengths : {counts{1}, counts{2}, counts{6}, counts{5, 0, 2, 1, 5}}) {
+        const table x = generator{1}.values(lengths[0] * lengths.size(), input_width);
+        const table found = infer(net, x, {.lengths = lengths});
+        const table expected = interleaved(found.shape(), lengths.size(), [&](std::size_t stream) {
+            return formula(stream_of(x, lengths, stream));
+        });
+        CHECK(error(found, expected) <= float_tolerance);
+        CHECK(error(differentiate(net, x, found, {.lengths = lengths}).output, expected) <=
+              float_tolerance);
+    }
+}
+
+TEST_CASE("each sequence layer gives every stream what its formula gives that stream alone") {
+    for (const std::size_t cells : {1U, 19U}) {
+        CAPTURE(cells);
+        for (const model& net :
+             {build(start().add(plain{}, {cells})), build(start().add(full{}, {cells, 7}))})
+            check_forward(
+                net, [&](const table& x) { return oracle::lstm{tensors_of(net, 0)}.forward(x); });
+        const model gru = build(start().add(gated{}, {cells}));
+        check_forward(gru, [&](const table& x) { return oracle::gru(tensors_of(gru, 0), x); });
+        const model rnn = build(start().add(simple{}, {cells}));
+        check_forward(rnn, [&](const table& x) { return oracle::rnn(tensors_of(rnn, 0), x); });
+    }
+    const model both = build(start().add_bidirectional(full{}, {5, 2}));
+    check_forward(both, [&](const table& x) {
+        return oracle::beside(
+            oracle::lstm{tensors_of(both, 0)}.forward(x),
+            oracle::backwards(oracle::lstm{tensors_of(both, 1)}.forward(oracle::backwards(x))));
+    });
+    for (const std::vector<int>& offsets : {std::vector{0}, {2}, {-9, 3, -1, 3}}) {
+        const nnet::widths given{nnet::frame_offsets(offsets)};
+        const model repeating = build(start().add(nnet::splice<dynamic>{}, given));
+        CHECK(nnet::offsets_in(repeating.layers()[0].sizes) == offsets);
+        check_forward(repeating, [&](const table& x) { return oracle::splice(x, offsets, true); });
+        check_forward(build(start().add(nnet::padded_splice<dynamic>{}, given)),
+                      [&](const table& x) { return oracle::splice(x, offsets, false); });
+    }
+}
+
+TEST_CASE("weights that span several panels and blocks of a product are held correctly") {
+    const model net = build(start().add(full{}, {530, 70}));
+    const table x = generator{2}.values(3, input_width);
+    const table dy = generator{3}.values(3, 70);
+    oracle::lstm expected{tensors_of(net, 0)};
+    const slopes found = differentiate(net, x, dy);
+    CHECK(error(found.output, expected.forward(x)) <= float_tolerance);
+    CHECK(error(found.input, expected.backward(dy)) <= float_tolerance);
+}
+
+TEST_CASE("each clip acts as in Kaldi, and a clipped cell passes its derivative on") {
+    const table x = generator{2}.values(7, input_width, -3, 3);
+    const table dy = generator{3}.values(7, 4, -3, 3);
+    const table unclipped = differentiate(build(start().add(full{}, {5, 4})), x, dy).input;
+    for (const full& layer : {full{.cell_clip = 0.1F}, full{.derivative_clip = 0.05F},
+                              full{.cell_derivative_clip = 0.2F}, full{0.3F, 0.05F, 0.4F}}) {
+        const model net = build(start().add(layer, {5, 4}));
+        oracle::lstm expected{tensors_of(net, 0), layer.cell_clip, layer.derivative_clip,
+                              layer.cell_derivative_clip};
+        const slopes found = differentiate(net, x, dy);
+        CHECK(error(found.output, expected.forward(x)) <= float_tolerance);
+        CHECK(error(found.input, expected.backward(dy)) <= float_tolerance);
+        CHECK(error(found.input, unclipped) > 1e-3);
+    }
+    const model net = build(start().add(simple{.derivative_clip = 0.5F}, {4}));
+    const slopes found = differentiate(net, x, dy);
+    CHECK(error(found.input, oracle::rnn_backward(tensors_of(net, 0), found.output, dy, 0.5)) <=
+          float_tolerance);
+}
+
+TEST_CASE("gradients match finite differences: ragged, from a carried state, and shared") {
+    const floats x = generator{4}.floats(15, input_width);
+    const floats targets = generator{5}.floats(15, 2);
+    const counts lengths{5, 1, 3};
+    const switches resets{0, 0, 1};
+    const parts twice = parts{}.add_shared(0, parts{}.add(plain{}, {input_width}));
+    for (const parts& plan :
+         {causal(), two_way(), start().add(twice).add(twice).add(dense{}, {2})}) {
+        const model net = build(plan);
+        const auto check = [&](const nnet::row_info<>& info) {
+            const auto result =
+                nnet::check_gradient(net, nnet::squared_error{.reduction = nnet::reduction::sum}, x,
+                                     targets, info, {.samples = 16});
+            CHECK_MESSAGE(result.passed, result);
+        };
+        check({.lengths = lengths});
+        nnet::stream_state state{net, {3, nnet::look_ahead::within_chunk}};
+        infer(net, generator{6}.values(6, input_width), {.state = &state});
+        const floats before = state.get(0);
+        check({.lengths = lengths, .resets = resets, .state = &state});
+        CHECK(state.get(0) == before);
+    }
+}
+
+TEST_CASE(
+    "a ragged batch has the gradients of its streams one by one, whatever the padding holds") {
+    const counts lengths{6, 0, 3, 1};
+    const table x = generator{7}.values(24, input_width);
+    const table dy = generator{8}.values(24, 2);
+    for (const parts& plan : {causal(), two_way().add(simple{}, {2})}) {
+        const model net = build(plan);
+        const slopes found = differentiate(net, x, dy, {.lengths = lengths});
+        table sum(1, net.parameter_count());
+        const table expected = interleaved(x.shape(), lengths.size(), [&](std::size_t stream) {
+            const slopes alone =
+                differentiate(net, stream_of(x, lengths, stream), stream_of(dy, lengths, stream));
+            for (std::size_t i = 0; i < sum.size(); ++i) sum(0, i) += alone.parameters(0, i);
+            return alone.input;
+        });
+        CHECK(error(found.input, expected) <= float_tolerance);
+        CHECK(error(found.parameters, sum) <= float_tolerance);
+    }
+}
+
+TEST_CASE("any chunks give what the whole sequence gives, in a workspace and on a tape") {
+    const model net = build(causal());
+    const table x = generator{9}.values(2 * 14, input_width);
+    const table whole = infer(net, x, {.streams = 2});
+    for (const std::size_t frames : {1U, 2U, 5U}) {
+        nnet::stream_state state{net, {.streams = 2}};
+        for (std::size_t first = 0, chunk = 0; first < x.rows(); first += 2 * frames, ++chunk) {
+            const std::size_t rows = std::min(2 * frames, x.rows() - first);
+            const table part{x.slice_rows(first, rows)};
+            const table expected{whole.slice_rows(first, rows)};
+            const table found = chunk % 3 == 1
+                                    ? differentiate(net, part, expected, {.state = &state}).output
+                                    : infer(net, part, {.state = &state});
+            CHECK(error(found, expected) <= float_tolerance);
+        }
+    }
+}
+
+TEST_CASE("streams pause, go on and start afresh each on its own, and a state is a value") {
+    const model net = build(causal());
+    const table x = generator{10}.values(9, input_width);
+    const table whole = infer(net, x);
+    nnet::stream_state state{net, {.streams = 3}};
+    // Each stream reads x, from frame `first` on.
+    const auto feed = [&](auto& from, const counts& first, const counts& lengths,
+                          const switches& resets) {
+        const auto batch = [&](const table& all) {
+            return interleaved({12, all.columns()}, 3, [&](std::size_t s) {
+                return table{all.slice_rows(first[s], lengths[s])};
+            });
+        };
+        CHECK(error(infer(net, batch(x), {.lengths = lengths, .resets = resets, .state = &from}),
+                    batch(whole)) <= float_tolerance);
+    };
+    feed(state, {0, 0, 0}, {4, 0, 2}, {});
+    auto copy = state;
+    feed(state, {4, 0, 0}, {1, 3, 4}, {0, 0, 1});
+    feed(state, {5, 3, 4}, {4, 0, 3}, {});
+    state.reset(0);
+    feed(state, {0, 3, 7}, {2, 4, 2}, {});
+    feed(copy, {4, 0, 2}, {4, 4, 4}, {});
+    state.reset();
+    feed(state, {0, 0, 0}, {4, 4, 4}, {});
+}
+
+TEST_CASE("an lstm's state is [h c], and can be set") {
+    const model net = build(start().add(full{}, {5, 2}));
+    const table x = generator{11}.values(4, input_width);
+    oracle::lstm expected{tensors_of(net, 0)};
+    const table y = expected.forward(x);
+    const table halfway =
+        oracle::beside(oracle::frame(y, 1),
+                       tabulate({1, 5}, [&](auto, auto k) { return expected.units[1][k].c; }));
+    nnet::stream_state state{net};
+    infer(net, table{x.slice_rows(0, 2)}, {.state = &state});
+    CHECK(error(exact(state.get(0)), halfway) <= float_tolerance);
+    state.reset();
+    state.set(0, floats{halfway});
+    CHECK(error(infer(net, table{x.slice_rows(2, 2)}, {.state = &state}),
+                table{y.slice_rows(2, 2)}) <= float_tolerance);
+}
+
+TEST_CASE("a typed network has the same layers, and a convolution's taps lie as in PyTorch") {
+    using typed = nnet::sequential<nnet::input<input_width>, nnet::splice_range<-1, 1>,
+                                   nnet::causal_convolution<4, 3, 2>, nnet::convolution<4, 4>,
+                                   nnet::bidirectional<nnet::gru<2>>>;
+    const nnet::model<typed, tested> net{nnet::seed{1}};
+    const model same =
+        build(start()
+                  .add(nnet::splice<dynamic>{}, {nnet::frame_offsets({-1, 0, 1})})
+                  .add(nnet::padded_splice<dynamic>{}, {nnet::frame_offsets({-4, -2, 0})})
+                  .add(dense{}, {4})
+                  .add(nnet::padded_splice<dynamic>{}, {nnet::frame_offsets({-1, 0, 1, 2})})
+                  .add(dense{}, {4})
+                  .add_bidirectional(gated{}, {2}));
+    const floats x = generator{12}.floats(12, input_width);
+    nnet::workspace work{net, nnet::max_rows{12}};
+    CHECK(exact(net.forward(x, work, {.streams = 2})) == infer(same, exact(x), {.streams = 2}));
+    CHECK(net.layers()[6].name == "reversed_gru");
+}
+
+TEST_CASE("streams that do not fit the batch or the model are refused, and change nothing") {
+    const model net = build(causal());
+    const table x = generator{13}.values(6, input_width);
+    nnet::stream_state state{net, {.streams = 2}};
+    infer(net, x, {.state = &state});
+    const floats before = state.get(1);
+    CHECK_REFUSED("6 rows are not a whole number of frames of 4 streams",
+                  infer(net, x, {.streams = 4}));
+    CHECK_REFUSED("lengths: expected 2 streams, found 3",
+                  infer(net, x, {.streams = 2, .lengths = counts{1, 1, 1}}));
+    CHECK_REFUSED(
+        "stream 1 has 4 frames, but the batch holds 3",
+        infer(net, x, {.lengths = counts{3, 4}, .resets = switches{1, 1}, .state = &state}));
+    CHECK_REFUSED("resets: expected 2 streams, found 1",
+                  infer(net, x, {.resets = switches{1}, .state = &state}));
+    CHECK_REFUSED("no state to reset", infer(net, x, {.resets = switches{1}}));
+    CHECK_REFUSED("stream_state: expected 3 streams, found 2",
+                  infer(net, x, {.streams = 3, .state = &state}));
+    CHECK_REFUSED("other layers", infer(build(two_way()), x, {.state = &state}));
+    CHECK_REFUSED("there is no stream 2", state.reset(2));
+    CHECK_REFUSED("expected a state of 2 x 10, found 1 x 10", state.set(1, floats(1, 10)));
+    CHECK_REFUSED("layer 0 (splice) has no state that can be set", state.set(0, state.get(0)));
+    CHECK(infer(net, table(0, input_width), {.state = &state}).rows() == 0);
+    CHECK(state.get(1) == before);
+
+    nnet::stream_state foreign{nnet::model<network, nnet::reference>{net}};
+    CHECK_REFUSED("another backend", infer(net, x, {.state = &foreign}));
+    CHECK_REFUSED("layer 0 (splice) reads later frames", nnet::stream_state{build(two_way())});
+    CHECK_REFUSED("layer 1 (reversed_gru) reads later frames",
+                  nnet::stream_state{build(start().add_bidirectional(gated{}, {2}))});
+    CHECK_REFUSED("streams, found 0", nnet::stream_state{net, {.streams = 0}});
+    CHECK_REFUSED("only a network with a sequence layer",
+                  infer(build(start().add(dense{}, {2})), x, {.lengths = counts{6}}));
+}
+
+TEST_CASE("sequence layers refuse sizes and settings that make no sense") {
+    CHECK_REFUSED("layer 0 (lstm): expected a cell_clip of 0 or more, found -1",
+                  build(start().add(plain{.cell_clip = -1}, {2})));
+    CHECK_REFUSED("layer 0 (tanh_rnn): expected a derivative_clip",
+                  build(start().add(simple{.derivative_clip = -1}, {2})));
+    CHECK_REFUSED("expected 1 number of cells, found 2",
+                  build(start().add(plain{}, {counts{2, 3}})));
+    CHECK_REFUSED("width of 0", build(start().add(full{}, {0, 2})));
+    CHECK_REFUSED("at least one offset", nnet::frame_offsets(std::vector<int>{}));
+    CHECK_REFUSED("found 2000000", nnet::frame_offsets({2'000'000}));
+    CHECK_REFUSED("nnet::frame_offsets",
+                  build(start().add(nnet::splice<dynamic>{}, {counts{2, 3}})));
+}
+
+#ifndef NNET_TEST_CUDA
+
+TEST_CASE("a sequence network survives saving, with its offsets and clips") {
+    const model net = build(two_way().add(plain{0.1F, 0.01F, 0.02F}, {3}).add(simple{0.1F}, {2}));
+    const auto copy = io_test::loaded<model>(io_test::saved(net));
+    const table x = generator{14}.values(8, input_width);
+    const table dy = generator{15}.values(8, 2);
+    CHECK(infer(copy, x) == infer(net, x));
+    CHECK(differentiate(copy, x, dy).parameters == differentiate(net, x, dy).parameters);
+}
+
+TEST_CASE("streaming allocates nothing, from the first call on") {
+    const model net = build(causal().add(full{}, {600, 20}));
+    const floats x = generator{16}.floats(16, input_width);
+    nnet::workspace work{net, nnet::max_rows{16}};
+    nnet::stream_state state{net, {.streams = 2}};
+    const counts lengths{8, 3};
+    const switches resets{0, 1};
+    CHECK(allocations_in([&] {
+              net.forward(x.slice_rows(0, 2), work, {.state = &state});
+              net.forward(x, work, {.lengths = lengths, .resets = resets, .state = &state});
+              state.reset();
+          }) == 0);
+}
+
+#endif
+
+} // namespace
+} // namespace test
