@@ -11,8 +11,8 @@ import torch
 from torch.nn import functional
 
 from peer import serve
-from problem import Train, draw
-from workloads import LEARN_RATE, Perceptron
+from problem import Train, draw, draw_recurrent
+from workloads import LEARN_RATE, Recurrent, Workload
 
 LOSSES = {"squared error": functional.mse_loss, "cross-entropy": functional.cross_entropy}
 
@@ -40,7 +40,69 @@ def captured(step: Step) -> Step:
     return replay
 
 
-def prepare(workload: Perceptron) -> Train:
+def training(step: Step) -> Train:
+    torch.compiler.reset()
+    run = torch.compile(step, fullgraph=True, dynamic=False) if "--compile" in sys.argv else step
+    if "--graph" in sys.argv:
+        run = captured(run)
+
+    def train(steps: int) -> float:
+        for _ in range(steps):
+            loss = run()
+        return float(loss.detach())
+
+    return train
+
+
+def unrolled_lstm(x: torch.Tensor, parameters: list[torch.Tensor]) -> torch.Tensor:
+    """What torch.nn.LSTM computes, in a form that torch.compile can take whole."""
+    by_input, by_past, bias, projection = parameters
+    h, c = (x.new_zeros(x.shape[1], width) for width in projection.shape)
+    outputs = []
+    for sums in functional.linear(x, by_input, bias).unbind():
+        i, f, g, o = (sums + functional.linear(h, by_past)).chunk(4, dim=1)
+        c = f.sigmoid() * c + i.sigmoid() * g.tanh()
+        h = functional.linear(o.sigmoid() * c.tanh(), projection)
+        outputs.append(h)
+    return torch.stack(outputs)
+
+
+def own_lstm(x: torch.Tensor, parameters: list[torch.Tensor]) -> torch.Tensor:
+    """The operator behind torch.nn.LSTM, with zeros for its second bias."""
+    by_input, by_past, bias, projection = parameters
+    zeros = [x.new_zeros(1, x.shape[1], width) for width in projection.shape]
+    weights = [by_input, by_past, bias, torch.zeros_like(bias), projection]
+    options = {"dropout": 0.0, "train": True, "bidirectional": False, "batch_first": False}
+    return torch.lstm(x, zeros, weights, has_biases=True, num_layers=1, **options)[0]
+
+
+def prepare_recurrent(workload: Recurrent) -> Train:
+    compiling = "--compile" in sys.argv
+    arrays, *batch = draw_recurrent(workload)
+    parameters = [torch.tensor(array, requires_grad=not compiling) for array in arrays]
+    inputs, labels = map(torch.tensor, batch)
+    lstm = unrolled_lstm if compiling else own_lstm
+
+    def loss_of(parameters: list[torch.Tensor]) -> torch.Tensor:
+        h = lstm(lstm(inputs, parameters[:4]), parameters[4:8]).flatten(0, 1)
+        return functional.cross_entropy(functional.linear(h, *parameters[8:]), labels)
+
+    def step() -> torch.Tensor:
+        if compiling:
+            gradients, loss = torch.func.grad_and_value(loss_of)(parameters)
+        else:
+            loss = loss_of(parameters)
+            gradients = torch.autograd.grad(loss, parameters)
+        with torch.no_grad():
+            torch._foreach_add_(parameters, gradients, alpha=-LEARN_RATE)
+        return loss
+
+    return training(step)
+
+
+def prepare(workload: Workload) -> Train:
+    if isinstance(workload, Recurrent):
+        return prepare_recurrent(workload)
     compiling = "--compile" in sys.argv
     device = "cuda" if "--cuda" in sys.argv else "cpu"
     torch.set_float32_matmul_precision("high" if workload.precision == "tf32" else "highest")
@@ -84,17 +146,7 @@ def prepare(workload: Perceptron) -> Train:
                 table.index_add_(0, inputs.flatten(), -LEARN_RATE * gradients[-1].flatten(0, 1))
         return loss
 
-    torch.compiler.reset()
-    run = torch.compile(step, fullgraph=True, dynamic=False) if compiling else step
-    if "--graph" in sys.argv:
-        run = captured(run)
-
-    def train(steps: int) -> float:
-        for _ in range(steps):
-            loss = run()
-        return float(loss.detach())
-
-    return train
+    return training(step)
 
 
 if __name__ == "__main__":

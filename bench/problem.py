@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from workloads import Perceptron
+from workloads import Perceptron, Recurrent
 
 # Takes that many steps, waits for them to finish and gives the loss of the last.
 Train = Callable[[int], float]
@@ -36,4 +36,28 @@ def draw(workload: Perceptron) -> Problem:
         targets=uniform(1, batch, widths[-1])
         if workload.loss == "squared error"
         else random.integers(widths[-1], size=batch),
+    )
+
+
+def draw_recurrent(workload: Recurrent) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+    """The parameters, the inputs as frames x streams x columns, and a label for each row.
+
+    Each LSTM has weight_ih, weight_hh, a bias and weight_hr, shaped as in PyTorch. The last layer's
+    weight and bias follow.
+    """
+    random = np.random.default_rng(1)
+
+    def uniform(bound: float, *shape: int) -> np.ndarray:
+        return random.uniform(-bound, bound, shape).astype(np.float32)
+
+    cells, width, outputs = workload.cells, workload.projection, workload.outputs
+    parameters = [
+        uniform(cells**-0.5, *shape)
+        for inputs in (workload.inputs, width)
+        for shape in ((4 * cells, inputs), (4 * cells, width), (4 * cells,), (width, cells))
+    ]
+    return (
+        [*parameters, uniform(width**-0.5, outputs, width), uniform(width**-0.5, outputs)],
+        uniform(1, workload.frames, workload.streams, workload.inputs),
+        random.integers(outputs, size=workload.frames * workload.streams),
     )

@@ -32,6 +32,16 @@ template <std::size_t Words, std::size_t Width, std::size_t Hidden, std::size_t 
 using lm = nnet::sequential<nnet::input<3>, nnet::embedding<Tokens, Width>, nnet::affine<Hidden>,
                             nnet::tanh, nnet::affine<Words>, nnet::softmax>;
 
+template <std::size_t Cells, std::size_t Projection>
+using lstm = nnet::sequential<nnet::input<40>, nnet::repeat<2, nnet::lstm<Cells, Projection>>,
+                              nnet::affine<2000>, nnet::softmax>;
+
+/// The frames of each stream in a batch. A network without sequence layers has one.
+template <class Network>
+inline constexpr std::size_t frames_of = 1;
+template <std::size_t Cells, std::size_t Projection>
+inline constexpr std::size_t frames_of<lstm<Cells, Projection>> = 20;
+
 template <class Network>
 inline constexpr std::size_t tokens_of = 0;
 template <std::size_t Words, std::size_t Width, std::size_t Hidden, std::size_t Tokens>
@@ -45,12 +55,15 @@ auto with_workload(std::string_view name, const auto& visit) {
     if (name == "image") return visit.template operator()<image<256, 128>>(classes, 128);
     if (name == "speech") return visit.template operator()<speech<1024>>(classes, 256);
     if (name == "lm") return visit.template operator()<lm<8192, 128, 256>>(classes, 128);
+    if (name == "lstm") return visit.template operator()<lstm<512, 256>>(classes, 320);
     if (name == "tiny-awkward") return visit.template operator()<tiny<61>>(squares, 100);
     if (name == "image-awkward") return visit.template operator()<image<250, 61>>(classes, 100);
     if (name == "speech-awkward") return visit.template operator()<speech<1000>>(classes, 100);
     if (name == "lm-awkward") return visit.template operator()<lm<8001, 61, 250>>(classes, 100);
-    throw std::invalid_argument{"there is no workload \"" + std::string{name} +
-                                "\": expected tiny, image, speech or lm, with or without -awkward"};
+    if (name == "lstm-awkward") return visit.template operator()<lstm<500, 250>>(classes, 100);
+    throw std::invalid_argument{
+        "there is no workload \"" + std::string{name} +
+        "\": expected tiny, image, speech, lm or lstm, with or without -awkward"};
 }
 
 inline nnet::matrix<float> random_rows(std::size_t rows, std::size_t columns, unsigned seed) {
@@ -93,13 +106,18 @@ inline auto random_targets(nnet::cross_entropy<> /*loss*/, std::size_t rows, std
 /// The median microseconds of a step, over about `duration`. Each timing spans `burst` steps and
 /// the reading of their statistics, which waits for a backend that works ahead. Throws unless the
 /// loss falls.
-template <class Trainer>
-double time_steps(Trainer& trainer, const auto& input, const auto& targets, int burst,
-                  std::chrono::milliseconds duration) {
+template <class Model, class... Rest>
+double time_steps(nnet::trainer<Model, Rest...>& trainer, const auto& input, const auto& targets,
+                  int burst, std::chrono::milliseconds duration) {
     using clock = std::chrono::steady_clock;
+    constexpr std::size_t frames = frames_of<typename Model::network_type>;
+    if (input.rows() % frames != 0)
+        throw std::invalid_argument{"expected a batch that is a multiple of " +
+                                    std::to_string(frames) + " frames"};
+    const nnet::row_info<> info{.streams = input.rows() / frames};
     const auto run = [&] {
         trainer.reset_statistics();
-        for (int step = 0; step < burst; ++step) trainer.step(input, targets);
+        for (int step = 0; step < burst; ++step) trainer.step(input, targets, info);
         return trainer.statistics().average_loss();
     };
     const double first_loss = run();

@@ -26,7 +26,28 @@ class Perceptron:
         return 2 * self.batch * (3 * sum(weights) - (0 if self.table else weights[0]))
 
 
-WORKLOADS = {
+@dataclass(frozen=True)
+class Recurrent:
+    """Two projected LSTMs from a zero state, and an affine layer under the mean cross-entropy."""
+
+    inputs: int
+    cells: int
+    projection: int
+    outputs: int
+    streams: int
+    frames: int
+
+    @property
+    def flops(self) -> int:
+        """Three products per weight matrix, less the first layer's input gradient."""
+        first = 4 * self.cells * self.inputs
+        others = self.projection * ((3 * 4 + 2) * self.cells + self.outputs)
+        return 2 * self.streams * self.frames * (2 * first + 3 * others)
+
+
+Workload = Perceptron | Recurrent
+
+PERCEPTRONS = {
     "tiny": Perceptron((32, 64, 64, 64, 16), "relu", "squared error", 256),
     "image": Perceptron((784, 256, 128, 10), "relu", "cross-entropy", 128),
     "speech": Perceptron((440, *[1024] * 4, 2000), "sigmoid", "cross-entropy", 256),
@@ -36,10 +57,15 @@ WORKLOADS = {
     "speech-awkward": Perceptron((440, *[1000] * 4, 2000), "sigmoid", "cross-entropy", 100),
     "lm-awkward": Perceptron((3 * 61, 250, 8001), "tanh", "cross-entropy", 100, table=(8001, 61)),
 }
+WORKLOADS: dict[str, Workload] = {
+    **PERCEPTRONS,
+    "lstm": Recurrent(40, 512, 256, 2000, streams=16, frames=20),
+    "lstm-awkward": Recurrent(40, 500, 250, 2000, streams=5, frames=20),
+}
 
 # Each name is gpu_step's arguments: the workload, the batch and the precision.
 GPU_WORKLOADS = {
-    f"{name} {batch} {precision}": replace(WORKLOADS[name], batch=batch, precision=precision)
+    f"{name} {batch} {precision}": replace(PERCEPTRONS[name], batch=batch, precision=precision)
     for name, batches, precisions in [
         ("tiny", (256, 16384, 262144), ("bf16", "fp32")),
         ("speech", (256, 4096), ("tf32", "bf16", "fp32")),
