@@ -346,7 +346,114 @@ TEST_CASE("sequence layers refuse sizes and settings that make no sense") {
                   build(start().add(nnet::splice<dynamic>{}, {counts{2, 3}})));
 }
 
+TEST_CASE(
+    "a trainer's steps are truncated backprop, averaged over the frames that are no padding") {
+    const counts lengths{4, 1, 3};
+    const switches resets{0, 1, 0};
+    const std::vector<float> weights{1, 2, 0.5F, 1, 1, 0, 3, 1, 1, 1, 1, 1};
+    const auto is_live = [&](std::size_t row) { return row / 3 < lengths[row % 3]; };
+    // The second limit is never reached, but makes a step hold its whole gradient.
+    for (const float clip_norm : {0.F, 1e6F}) {
+        model net = build(causal());
+        nnet::trainer trainer{net,
+                              nnet::squared_error{},
+                              nnet::sgd{.learn_rate = 0.5F},
+                              {.batch = 12, .clip_norm = clip_norm}};
+        net.set_training(1, {.frozen = clip_norm > 0});
+        nnet::stream_state state{net, {.streams = 3}};
+        for (std::uint32_t step = 0; step < 3; ++step) {
+            const table x = generator{step}.values(12, input_width);
+            const table given = generator{step + 5}.values(12, 2);
+            const floats targets{tabulate(
+                {12, 2}, [&](auto r, auto c) { return is_live(r) ? given(r, c) : not_a_number; })};
+            auto before = state;
+            auto scored = state;
+            const table y = infer(net, x, {{}, 3, lengths, resets, &scored});
+            double loss = 0;
+            const table dy = tabulate(y.shape(), [&](auto r, auto c) {
+                const double miss = is_live(r) ? y(r, c) - given(r, c) : 0;
+                loss += weights[r] * miss * miss / 2;
+                return weights[r] * miss / 8;
+            });
+            scored = state;
+            const auto score =
+                trainer.evaluate(floats{x}, targets, {weights, 3, lengths, resets, &scored});
+            CHECK(score.weight() == doctest::Approx(9.5));
+            CHECK(error(score.average_loss(), loss / 9.5) <= float_tolerance);
+
+            const table slope =
+                differentiate(net, x, dy, {{}, 3, lengths, resets, &before}).parameters;
+            const table old = exact(net.parameters().flat());
+            const std::size_t frozen = clip_norm > 0 ? net.layers()[1].parameter_count() : 0;
+            trainer.step(floats{x}, targets, {weights, 3, lengths, resets, &state});
+            CHECK(error(exact(net.parameters().flat()), tabulate(old.shape(), [&](auto, auto i) {
+                            return old(0, i) - (i < frozen ? 0 : 0.5 * slope(0, i));
+                        })) <= float_tolerance);
+            CHECK(error(exact(state.get(5)), exact(before.get(5))) <= float_tolerance);
+            CHECK(error(exact(scored.get(5)), exact(before.get(5))) <= float_tolerance);
+        }
+    }
+}
+
+TEST_CASE("a trainer learns to recall a frame of the chunk before, only if the state is carried") {
+    const auto last_loss = [](bool carries) {
+        model net = build(start().add(gated{}, {8}).add(dense{}, {1}));
+        nnet::trainer trainer{net,
+                              nnet::squared_error{},
+                              nnet::sgd{.learn_rate = 0.2F, .momentum = 0.9F},
+                              {.batch = 8}};
+        nnet::stream_state state{net, {.streams = 4}};
+        const floats x = generator{1}.floats(8 * 160 + 4, input_width);
+        for (std::size_t step = 0; step < 160; ++step) {
+            if (step == 140) trainer.reset_statistics();
+            const floats earlier{x.slice_rows(8 * step, 8).slice_columns(0, 1)};
+            trainer.step(x.slice_rows(8 * step + 4, 8), earlier,
+                         {.streams = 4, .state = carries ? &state : nullptr});
+        }
+        return trainer.statistics().average_loss();
+    };
+    CHECK(last_loss(true) < 0.03);
+    CHECK(last_loss(false) > 0.12); // half the targets, of variance 1/3, cannot be known
+}
+
+TEST_CASE("a trainer never cuts or shuffles a sequence") {
+    model net = build(causal());
+    const floats x = generator{1}.floats(9, input_width);
+    const floats targets = generator{2}.floats(9, 2);
+    const nnet::dataset rows{x, targets};
+    nnet::trainer trainer{net, nnet::squared_error{}, nnet::sgd{}, {.batch = 4}};
+    const auto before = net.parameters().flat();
+    CHECK_REFUSED("would cut and shuffle the frames", trainer.epoch(x, targets));
+    CHECK_REFUSED("would cut and shuffle the frames", trainer.epoch(rows));
+    CHECK_REFUSED("would cut and shuffle the frames", trainer.evaluate(rows));
+    CHECK_REFUSED("the trainer's batch is 4", trainer.step(x, targets));
+    CHECK_REFUSED("accumulate would cut",
+                  nnet::trainer{net, nnet::squared_error{}, nnet::sgd{}, {.accumulate = 2}});
+    CHECK(net.parameters().flat() == before);
+    tested backend;
+    const floats whole{infer(net, exact(x))};
+    floats gradient(9, 2);
+    CHECK(error(trainer.evaluate(x, targets).average_loss(),
+                nnet::compute_loss(backend, nnet::squared_error{}, whole, targets, gradient)
+                    .average_loss()) <= float_tolerance);
+    CHECK_REFUSED("a weight of 0 instead",
+                  nnet::compute_loss(backend, nnet::squared_error{}, whole, targets, gradient,
+                                     {.lengths = counts{9}}));
+}
+
 #ifndef NNET_TEST_CUDA
+
+TEST_CASE("threads change no bit of a step") {
+    const floats x = generator{1}.floats(48, input_width);
+    const floats targets = generator{2}.floats(48, 130);
+    const auto trained = [&](std::size_t threads) {
+        model net = build(causal().add(full{}, {200, 130}));
+        nnet::trainer trainer{net, nnet::squared_error{}, nnet::sgd{}, {.threads = threads}};
+        trainer.step(x, targets, {.streams = 12});
+        return net.parameters().flat();
+    };
+    CHECK(trained(3) == trained(1));
+}
 
 TEST_CASE("a sequence network survives saving, with its offsets and clips") {
     const model net = build(two_way().add(plain{0.1F, 0.01F, 0.02F}, {3}).add(simple{0.1F}, {2}));

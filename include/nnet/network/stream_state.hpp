@@ -22,7 +22,7 @@ enum class look_ahead : std::uint8_t {
     within_chunk, ///< It takes the end of each chunk for the end of the stream.
 };
 
-struct stream_options {
+struct state_options {
     std::size_t streams = 1;
     nnet::look_ahead look_ahead = look_ahead::refused;
 };
@@ -82,7 +82,7 @@ public:
 
     template <class Model>
         requires requires(const Model& model) { model.parameters(); }
-    explicit stream_state(const Model& model, const stream_options& options = {})
+    explicit stream_state(const Model& model, const state_options& options = {})
         : any_stream_state{&detail::backend_tag<Backend>},
           inside_{detail::inside(model.parameters()).layout, options.streams} {
         if (options.streams == 0 || options.streams > detail::max_frames)
@@ -152,7 +152,6 @@ private:
 
 template <class Model>
     requires requires { typename Model::backend_type; }
-stream_state(const Model&, const stream_options& = {})
-    -> stream_state<typename Model::backend_type>;
+stream_state(const Model&, const state_options& = {}) -> stream_state<typename Model::backend_type>;
 
 } // namespace nnet

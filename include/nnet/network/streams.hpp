@@ -89,6 +89,16 @@ timeline<typename Backend::scalar> forward_timeline(const frame<Backend>& here, 
     return time;
 }
 
+/// A column of the weights, or of ones if there are none, with zeros in the padding.
+template <class Backend, class T>
+matrix_view<const T> live_weights(const frame<Backend>& here, matrix_view<const T> given) {
+    const auto weights = here.memory().live_weights(here.rows());
+    here.kernels().map(weights.shape(),
+                       assign(weights, where(timeline_of(here).live(),
+                                             row_weights<T>{{}, given.data()}, expr::zero)));
+    return weights;
+}
+
 /// Hands a layer's parameter gradients to a sink, if that wants them.
 template <class Sink>
 struct gradient_taker {

@@ -78,7 +78,8 @@ struct objective {
         run_forward<plan, Training>(inside(*model).layers, all);
         for_each_index<head_count>([&](auto head) {
             if (all.flow().has_head(head))
-                score_head<head>(all.at(last_layer(head)), at<head>(rows.heads), sums[head],
+                score_head<head>(all.at(last_layer(head)),
+                                 without_padding(all, head, at<head>(rows.heads)), sums[head],
                                  Training);
         });
     }
@@ -111,6 +112,16 @@ private:
 
     [[nodiscard]] std::size_t last_layer(std::size_t head) const {
         return model->heads()[head].end_layer - 1;
+    }
+
+    /// A head's rows, with a weight of 0 beyond the end of each stream.
+    template <class Rows>
+    [[nodiscard]] Rows without_padding([[maybe_unused]] const frame<backend_type>& all,
+                                       [[maybe_unused]] std::size_t head, Rows rows) const {
+        if constexpr (endings::network::has_sequences)
+            if (all.all->streams.padded)
+                rows.weights[0] = live_weights(all.at(last_layer(head)), rows.weights[0]);
+        return rows;
     }
 
     void for_each_scored([[maybe_unused]] const frame<backend_type>& all,

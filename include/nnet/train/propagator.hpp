@@ -44,6 +44,25 @@ public:
         });
     }
 
+    /// Whether the rows of a batch are frames, which must stay together and in order.
+    [[nodiscard]] bool over_time() const { return network::has_sequences && layout().over_time; }
+
+    void check_rows_are_examples() const {
+        if constexpr (network::has_sequences)
+            if (over_time())
+                fail("trainer: a pass over a source would cut and shuffle the frames of this "
+                     "network's sequences; give each batch of streams to step or to evaluate");
+    }
+
+    /// Readies the streams of the next batch, which may be of any size and is not cut.
+    template <class T>
+    void begin_streams(const Model& model, std::size_t rows, const row_info<T>& info) {
+        const std::size_t streams = check_streams(inside(model.parameters()), rows, info);
+        make_room(model, rows);
+        [[maybe_unused]] const auto call = memory.enter();
+        detail::begin_streams(memory, streams, rows, info);
+    }
+
     /// Adds the losses of any number of rows to `sums`, without dropout.
     template <class Batch>
     void score(const goal_type& goal, const Batch& all, totals sums) {
@@ -126,7 +145,12 @@ private:
                  backend,
                  plan,
                  {.rows = whole_rows(options.batch), .backward = true, .input = on_device}},
-          batch_{options.batch} {}
+          batch_{options.batch} {
+        if constexpr (network::has_sequences)
+            if (over_time() && options.accumulate > 1)
+                fail("trainer: accumulate would cut this network's sequences; use a larger batch, "
+                     "or add up gradients with a tape");
+    }
 
     static std::optional<tiles_type> make_tiles(const Model& model, const fusion_plan& plan,
                                                 const backend_type& backend, std::size_t max_rows) {

@@ -66,7 +66,8 @@ struct survey {
     propagator<Model, Loss>* runner;
     std::size_t step_rows;
     team<backend_type>* others = nullptr;
-    std::size_t step = 0; ///< Whose dropout masks the gradient has.
+    std::size_t step = 0;   ///< Whose dropout masks the gradient has.
+    bool one_batch = false; ///< The source is one batch, whose streams the runner has begun.
 
     [[nodiscard]] statistics_list objective(const auto& source) const {
         return run(source, [&](const auto& rows, std::size_t /*first*/, auto sums) {
@@ -100,6 +101,7 @@ private:
     statistics_list run(const auto& source, const auto& visit) const {
         std::array<tally_values, head_losses<Loss>::count> taken{};
         together(others, [&] {
+            if (!one_batch) runner->check_rows_are_examples();
             runner->memory.check_serves(inside(model->parameters()), "trainer");
             auto sums = ledger<backend_type>::blank(runner->memory);
             auto pass = source.template open<Loss>({inside(*model).heads_on, step_rows}, *runner);

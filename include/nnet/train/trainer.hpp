@@ -42,6 +42,8 @@ class trainer {
     using losses = detail::head_losses<Loss>;
     using inputs = const nnet::inputs<scalar>&;
 
+    static constexpr bool has_sequences = detail::model_traits<Model>::network::has_sequences;
+
 public:
     using statistics_type =
         std::conditional_t<losses::several, head_statistics<losses::count>, loss_statistics>;
@@ -70,12 +72,16 @@ public:
                              options().step_rows());
             if (inside_.averages()) detail::fail("trainer: models are averaged only within epochs");
             inside_.prepare();
-            const auto rows = detail::make_batch<Loss>(inside_.main.runner.layout(),
-                                                       detail::inside(*inside_.model).heads_on,
-                                                       input, targets, info);
+            const auto rows = batch_of(input, targets, info);
             inside_.main.check_ids(rows);
+            std::size_t padding = 0; // NOLINT(misc-const-correctness): for sequences
+            if constexpr (has_sequences) {
+                inside_.main.runner.begin_streams(*inside_.model, rows.rows(), info);
+                if (!info.lengths.empty()) padding = rows.rows() - detail::sum_of(info.lengths);
+            }
             detail::reporter reports{inside_};
-            if (const detail::roll all = inside_.step(rows); all.rows > 0) reports.after(all);
+            if (const detail::roll all = inside_.step(rows, false, padding); all.rows > 0)
+                reports.after(all);
         });
     }
 
@@ -85,6 +91,8 @@ public:
 
     template <class Targets>
     statistics_type epoch(inputs input, const Targets& targets, const row_info<scalar>& info = {}) {
+        if constexpr (has_sequences) inside_.main.runner.check_rows_are_examples();
+        detail::refuse_lengths(info);
         return epoch(dataset{input, targets, info.weights});
     }
 
@@ -102,9 +110,13 @@ public:
     /// The loss over any number of rows, without dropout and without changing anything.
     statistics_type evaluate(const data_source auto& data) { return run(data, nothing); }
 
+    /// For a network with sequence layers, the rows are one batch, and a state in `info` moves on.
     template <class Targets>
     statistics_type evaluate(inputs input, const Targets& targets,
                              const row_info<scalar>& info = {}) {
+        if constexpr (has_sequences)
+            if (inside_.main.runner.over_time()) return evaluate_streams(input, targets, info);
+        detail::refuse_lengths(info);
         return evaluate(dataset{input, targets, info.weights});
     }
 
@@ -212,6 +224,25 @@ private:
     detail::observer& observe(Callback callback) {
         return *inside_.observers.emplace_back(
             std::make_unique<detail::observer_of<Event, Callback>>(std::move(callback)));
+    }
+
+    auto batch_of(inputs input, const auto& targets, const row_info<scalar>& info) {
+        return detail::make_batch<Loss>(inside_.main.runner.layout(),
+                                        detail::inside(*inside_.model).heads_on, input, targets,
+                                        has_sequences ? row_info<scalar>{info.weights} : info);
+    }
+
+    statistics_type evaluate_streams(inputs input, const auto& targets,
+                                     const row_info<scalar>& info) {
+        detail::together(inside_.others.get(), [&] {
+            inside_.prepare();
+            inside_.main.runner.check_ids(batch_of(input, targets, info));
+            inside_.main.runner.begin_streams(*inside_.model, input.rows(), info);
+        });
+        auto whole = inside_.surveyor();
+        whole.step_rows = input.rows();
+        whole.one_batch = true;
+        return detail::reported<Loss>(whole.objective(dataset{input, targets, info.weights}));
     }
 
     statistics_type run_epoch(const auto& data) {

@@ -127,9 +127,9 @@ struct training {
     }
 
     /// One synchronous step, with the rows of all the processes that sum their gradients. It takes
-    /// none if they have no rows, or if any wants to `stop`.
+    /// none if they have no rows, or if any wants to `stop`. Rows of `padding` do not count.
     template <class Batch>
-    roll step(const Batch& rows, bool stop = false) {
+    roll step(const Batch& rows, bool stop = false, std::size_t padding = 0) {
         // All that may throw comes before the roll call, where the others can hear of it.
         report_device_fault();
         prepare();
@@ -137,7 +137,7 @@ struct training {
         if (rows.rows() == 0 && !together) return {.flag = stop};
         check_heads(rows);
         const double factor = rate_factor(course.steps);
-        roll all{.rows = rows.rows(), .steps = 1, .flag = stop};
+        roll all{.rows = rows.rows() - padding, .steps = 1, .flag = stop};
         if (together) {
             goal_type::endings::check_options(loss);
             all.settings = settings_key(factor);
