@@ -403,9 +403,9 @@ TEST_CASE("a trainer learns to recall a frame of the chunk before, only if the s
                               nnet::sgd{.learn_rate = 0.2F, .momentum = 0.9F},
                               {.batch = 8}};
         nnet::stream_state state{net, {.streams = 4}};
-        const floats x = generator{1}.floats(8 * 160 + 4, input_width);
-        for (std::size_t step = 0; step < 160; ++step) {
-            if (step == 140) trainer.reset_statistics();
+        const floats x = generator{1}.floats(8 * 240 + 4, input_width);
+        for (std::size_t step = 0; step < 240; ++step) {
+            if (step == 220) trainer.reset_statistics();
             const floats earlier{x.slice_rows(8 * step, 8).slice_columns(0, 1)};
             trainer.step(x.slice_rows(8 * step + 4, 8), earlier,
                          {.streams = 4, .state = carries ? &state : nullptr});

@@ -117,6 +117,9 @@ factor<T> hold_weights(auto& kernels, const timeline<T>& time, factor<T> weights
 template <class T>
 void affine_sums(auto& kernels, matrix_view<const T> x, factor<T> weights,
                  matrix_view<const T> bias, matrix_view<T> sums) {
+    // The weights of a single input lie as one row too, which spares a product its transposing.
+    if (weights.transposed && weights.held == nullptr && weights.view.stride() == 1)
+        weights = {{weights.view.data(), 1, weights.columns()}};
     kernels.multiply(
         {x}, weights,
         expr::program(add_to(expr::result, per_column(bias)), assign(sums, expr::result)));
