@@ -5,7 +5,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <span>
 #include <utility>
 #include <vector>
 
@@ -25,7 +24,7 @@ inline constexpr std::int64_t max_offset = 1 << 20;
 /// Sizes cannot be 0 or negative. So a splice numbers the frames that it spans from 1, and its
 /// sizes are the number of the present frame and then those of the frames that it reads.
 template <class Offsets>
-constexpr void number_frames(const Offsets& offsets, std::span<std::size_t> sizes) {
+constexpr void number_frames(const Offsets& offsets, auto& sizes) {
     std::int64_t present = 1;
     for (const std::int64_t offset : offsets) {
         if (offset < -max_offset || offset > max_offset)
@@ -33,8 +32,8 @@ constexpr void number_frames(const Offsets& offsets, std::span<std::size_t> size
         present = std::max(present, 1 - offset);
     }
     sizes[0] = static_cast<std::size_t>(present);
-    for (std::size_t next = 1; const std::int64_t offset : offsets)
-        sizes[next++] = static_cast<std::size_t>(present + offset);
+    for (std::size_t k = 0; k < offsets.size(); ++k)
+        sizes[k + 1] = static_cast<std::size_t>(present + offsets[k]);
 }
 
 template <auto... Offsets>
