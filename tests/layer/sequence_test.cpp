@@ -218,7 +218,7 @@ TEST_CASE(
 
 TEST_CASE("any chunks give what the whole sequence gives, in a workspace and on a tape") {
     const model net = build(causal());
-    const table x = generator{9}.values(2 * 14, input_width);
+    const table x = generator{9}.values(28, input_width);
     const table whole = infer(net, x, {.streams = 2});
     for (const std::size_t frames : {1U, 2U, 5U}) {
         nnet::stream_state state{net, {.streams = 2}};

@@ -78,10 +78,9 @@ struct lstm_cell {
                              column_block{1, width, cells}(time.state)};
         T* spare = time.spare;
         const auto recurrent = hold_weights(kernels, time, transposed(pass.parameters[1]), spare);
-        factor<T> projecting;
-        if constexpr (Projects)
-            projecting =
-                hold_weights(kernels, time, transposed(pass.parameters[projection]), spare);
+        const auto projecting =
+            Projects ? hold_weights(kernels, time, transposed(pass.parameters[projection]), spare)
+                     : factor<T>{};
 
         affine_sums(kernels, pass.input, transposed(pass.parameters[0]), pass.parameters[2],
                     all.gates);
@@ -161,9 +160,9 @@ private:
         auto& kernels = kernels_of(pass.backend);
         T* spare = time.spare;
         const auto recurrent = hold_weights<T>(kernels, time, {pass.parameters[1]}, spare);
-        factor<T> projecting;
-        if constexpr (Projects)
-            projecting = hold_weights<T>(kernels, time, {pass.parameters[projection]}, spare);
+        const auto projecting =
+            Projects ? hold_weights<T>(kernels, time, {pass.parameters[projection]}, spare)
+                     : factor<T>{};
         const auto c_slope = time.at(all.c_slope, 0);
         kernels.map(c_slope.shape(), assign(c_slope, expr::zero));
         walk_back(kernels, time, pass.output_gradient, all.h_slopes, all.gate_slopes, recurrent,
