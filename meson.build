@@ -60,5 +60,5 @@ if get_option('programs')
   zlib_dep = dependency('zlib')
   subdir('bench')
   subdir('examples')
-  subdir('tools/kaldi')
+  subdir('tools')
 endif

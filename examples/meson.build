@@ -24,3 +24,6 @@ test(
   suite: 'examples',
   timeout: 300,
 )
+
+speech = executable('speech', 'speech/main.cpp', dependencies: nnet_io_dep)
+test('speech', find_program('python3'), args: [files('speech/test.py'), speech], suite: 'examples', timeout: 300)

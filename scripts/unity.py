@@ -32,7 +32,11 @@ def join(sources: Iterable[Path]) -> str:
     parts = []
     for number, source in enumerate(map(Path.resolve, sources)):
         text = source.read_text(encoding="utf-8")
-        if source.stem.endswith("_test") or (HAS_MAIN.search(text) and "DOCTEST" not in text):
+        is_program = HAS_MAIN.search(text) and "DOCTEST" not in text
+        if is_program:  # for clang-tidy; in a namespace, main has no implicit return
+            text = HAS_MAIN.sub("[[maybe_unused]] static int main(", text)
+            parts += ['#pragma clang diagnostic ignored "-Wreturn-type"\n']
+        if source.stem.endswith("_test") or is_program:
             text = isolated(source, text, f"file_{number}")
         # Any #undef also makes clang-tidy forget the includes, which the next file may repeat.
         macros = [*MACRO.findall(text), "NNET_END_OF_FILE"]

@@ -104,7 +104,8 @@ TEST_CASE("a run-time model takes the same edits, with its branches, ties and he
     const any_model adapted = nnet::replace_layers(whole, 4, 2, affine_part(7));
     CHECK(outline(adapted) == "4 affine4 affine4 residual4 tanh4 affine7");
     CHECK(adapted.is_on(nnet::head{0}));
-    const auto [swapped, out] = nnet::swap_layers(whole, 3, 1, front);
+    const any_model& other = front;
+    const auto [swapped, out] = nnet::swap_layers(whole, 3, 1, other);
     CHECK(outline(out) == "4 tanh4");
     CHECK(weight(swapped, 7) == weight(whole, 5));
 

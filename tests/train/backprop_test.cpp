@@ -140,7 +140,7 @@ TEST_CASE("a gradient whose squares overflow is clipped all the same") {
 }
 
 TEST_CASE("with clipping, a loss or a gradient that is not finite leaves no trace") {
-    quadrants data{6};
+    const quadrants data{6};
     session run{{.batch = 6, .clip_norm = 1}};
     session unbroken{{.batch = 6, .clip_norm = 1}};
     quadrants spoilt = data;

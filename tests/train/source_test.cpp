@@ -155,7 +155,7 @@ TEST_CASE("a stream reads ahead on a thread of its own, so far and no further") 
     };
     session run{{.batch = 10}};
     run.trainer.on_step(1, [&](const nnet::progress& now) {
-        const std::size_t ahead = std::min<std::size_t>(now.rows_done + 20 + 3 * 10, 200);
+        const std::size_t ahead = std::min<std::size_t>(now.rows_done + 20 + 30, 200); // 3 batches
         while (read < ahead) std::this_thread::yield();
         CHECK(read == ahead);
     });

@@ -87,19 +87,24 @@ template <class Layer>
     });
 }
 
-/// Throws `non_finite_error` rather than make a file that would replace a good one.
 template <class Model>
-tensor_file unsealed_tensor_file(const Model& model) {
-    check_finite(model);
-    const layout& network = *inside(model.parameters()).layout;
-    architecture described = architecture_of(network);
+architecture full_architecture(const Model& model) {
+    architecture described = architecture_of(*inside(model.parameters()).layout);
     described.seed = model.seed();
     for_each_layer(inside(model).layers, [&](std::size_t index, const auto& layer) {
         described.layers[index].training = model.training(index);
         record_settings(layer, described.layers[index].settings);
     });
-    tensor_file file{{{architecture_key, architecture_json(described)}}, {}};
-    add_tensors<typename Model::scalar>(file, network, model.parameters().flat());
+    return described;
+}
+
+/// Throws `non_finite_error` rather than make a file that would replace a good one.
+template <class Model>
+tensor_file unsealed_tensor_file(const Model& model) {
+    check_finite(model);
+    tensor_file file{{{architecture_key, architecture_json(full_architecture(model))}}, {}};
+    add_tensors<typename Model::scalar>(file, *inside(model.parameters()).layout,
+                                        model.parameters().flat());
     return file;
 }
 

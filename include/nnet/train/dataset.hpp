@@ -83,9 +83,12 @@ public:
     template <class Loss, class Runner>
     auto open(const detail::pass_request& request, Runner& runner) const {
         using scalar = typename Runner::backend_type::scalar;
-        row_info<scalar> info;
-        if constexpr (!std::is_same_v<std::remove_cvref_t<Weights>, detail::no_weights>)
-            info.weights = weights_;
+        const auto info = [&]() -> row_info<scalar> {
+            if constexpr (std::is_same_v<std::remove_cvref_t<Weights>, detail::no_weights>)
+                return {};
+            else
+                return {.weights = weights_};
+        }();
         const auto all = detail::make_batch<Loss>(runner.layout(), request.heads_on,
                                                   inputs<scalar>(input_), targets_, info);
         runner.check_ids(all);

@@ -33,57 +33,80 @@ void make_hogs(Training& state) {
     }
 }
 
+/// What the threads of one round share.
+template <class Training, class Pass>
+class hog_round {
+public:
+    std::atomic<std::size_t> steps = 0;
+    std::atomic<std::size_t> rows = 0;
+    std::atomic<verdict> outcome = verdict::accepted;
+
+    hog_round(Training& state, Pass& pass, std::size_t limit, bool timed)
+        : state_{&state}, pass_{&pass}, limit_{limit}, timed_{timed} {}
+
+    void work(std::size_t hand) {
+        try {
+            while (step(hand)) {
+            }
+        } catch (...) {
+            failed_ = true;
+            throw;
+        }
+    }
+
+private:
+    using clock = std::chrono::steady_clock;
+
+    bool step(std::size_t hand) {
+        if (failed_ || outcome != verdict::accepted || state_->stopping()) return false;
+        const std::size_t ticket = tickets_++;
+        const bool late = timed_ && ticket >= 16 * state_->hogs.size() && clock::now() > deadline_;
+        if (ticket >= limit_ || late) return false;
+        auto& hog = *state_->hogs[hand];
+        const auto batch = pass_->next(hog.runner, hand);
+        if (batch.rows() == 0) return false;
+        state_->check_heads(batch);
+        const std::size_t number = state_->course.steps + ticket;
+        const verdict own =
+            state_->step_on(hog, number, batch, {batch.rows()}, state_->rate_factor(number));
+        if (own != verdict::accepted) {
+            outcome = own;
+            return false;
+        }
+        ++steps;
+        rows += batch.rows();
+        return true;
+    }
+
+    Training* state_;
+    Pass* pass_;
+    std::size_t limit_;
+    bool timed_;
+    clock::time_point deadline_ = clock::now() + std::chrono::milliseconds{100};
+    std::atomic<std::size_t> tickets_ = 0;
+    std::atomic<bool> failed_ = false;
+};
+
 /// Takes at most `limit` steps. If `timed`, it ends after a tenth of a second, or as much later as
 /// keeps the wait for the last thread a small part of the whole.
 template <class Training>
-roll run_hogs([[maybe_unused]] Training& state, [[maybe_unused]] auto& pass,
-              [[maybe_unused]] std::size_t limit, [[maybe_unused]] bool timed) {
-    std::atomic<std::size_t> steps = 0;
-    std::atomic<std::size_t> rows = 0;
+roll run_hogs(Training& state, auto& pass, std::size_t limit, bool timed) {
+    hog_round round{state, pass, limit, timed};
     if constexpr (!kernels_type<typename Training::backend_type>::is_device) {
-        using clock = std::chrono::steady_clock;
-        const auto deadline = clock::now() + std::chrono::milliseconds{100};
-        const std::size_t least = 16 * state.hogs.size();
-        std::atomic<std::size_t> tickets = 0;
-        std::atomic<bool> failed = false;
-        std::atomic<verdict> outcome = verdict::accepted;
-        const auto work = [&](std::size_t hand) {
-            auto& hog = *state.hogs[hand];
-            while (!failed && outcome == verdict::accepted && !state.stopping()) {
-                const std::size_t ticket = tickets++;
-                if (ticket >= limit || (timed && ticket >= least && clock::now() > deadline))
-                    return;
-                const auto batch = pass.next(hog.runner, hand);
-                if (batch.rows() == 0) return;
-                state.check_heads(batch);
-                const std::size_t step = state.course.steps + ticket;
-                const verdict own =
-                    state.step_on(hog, step, batch, {batch.rows()}, state.rate_factor(step));
-                if (own != verdict::accepted) return outcome.store(own);
-                ++steps;
-                rows += batch.rows();
-            }
-        };
         state.prepare();
         try {
-            state.main.runner.kernels().share(state.hogs.size(),
-                                              [&](std::size_t hand, std::size_t /*worker*/) {
-                                                  try {
-                                                      work(hand);
-                                                  } catch (...) {
-                                                      failed = true;
-                                                      throw;
-                                                  }
-                                              });
+            state.main.runner.kernels().share(
+                state.hogs.size(),
+                [&](std::size_t hand, std::size_t /*worker*/) { round.work(hand); });
         } catch (...) {
-            state.course.steps += steps;
+            state.course.steps += round.steps;
             throw;
         }
-        state.course.steps += steps;
+        state.course.steps += round.steps;
         state.main.gradient_norm = state.hogs[0]->gradient_norm;
-        if (outcome != verdict::accepted) state.refuse(outcome, {.skipped = 1});
+        if (round.outcome != verdict::accepted) state.refuse(round.outcome, {.skipped = 1});
     }
-    return {.rows = rows, .steps = steps};
+    return {.rows = round.rows, .steps = round.steps};
 }
 
 } // namespace nnet::detail

@@ -33,7 +33,7 @@ struct trainer_options {
 
 namespace detail {
 
-inline const trainer_options& checked(const trainer_options& options) {
+inline trainer_options checked(const trainer_options& options) {
     if (options.batch == 0) fail("trainer: expected a batch of at least 1 row, found 0");
     if (options.threads == 0) fail("trainer: expected at least 1 thread, found 0");
     if (options.accumulate == 0) fail("trainer: expected to accumulate at least 1 batch, found 0");

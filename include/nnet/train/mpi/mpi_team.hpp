@@ -3,8 +3,9 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstdio>
+
 #include <exception>
+#include <iostream>
 #include <span>
 #include <string>
 #include <utility>
@@ -80,8 +81,7 @@ public:
         }
         // Halfway through a step or a sum, the others are not listening.
         if (in_step_ || summing_ != nullptr) {
-            static_cast<void>(
-                std::fputs(text("rank ", this->rank, ": ", message, '\n').c_str(), stderr));
+            std::cerr << text("rank ", this->rank, ": ", message, '\n');
             MPI_Abort(group.handle(), 1);
         }
         exchange({.failed = true, .non_finite = non_finite}, message);

@@ -1,0 +1,124 @@
+// Trains one network to tell both the spoken digit and the speaker, from Kaldi archives.
+//
+// The folder holds {train,valid,test}.{feats.ark,digit.txt,speaker.txt}, with 40 features and two
+// labels for each frame, and an nnet1 `feature_transform` that splices and normalises the frames.
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <exception>
+#include <iostream>
+#include <memory>
+#include <nnet/io/kaldi/networks.hpp>
+#include <nnet/io/kaldi/tables.hpp>
+#include <nnet/io/safetensors.hpp>
+#include <nnet/nnet.hpp>
+#include <ranges>
+#include <stdexcept>
+#include <string>
+#include <tuple>
+#include <vector>
+
+namespace {
+
+namespace kaldi = nnet::kaldi;
+
+constexpr std::size_t digits = 10;
+constexpr std::size_t longest_utterance = 6000;
+
+// clang-format off
+// `nnet codegen feature_transform` prints such a type for any model file.
+using front_end = nnet::sequential<
+    nnet::input<40>, nnet::splice_range<-5, 5>, kaldi::nnet1::add_shift, kaldi::nnet1::rescale>;
+
+using recogniser = nnet::sequential<
+    nnet::input<11 * 40>,
+    nnet::repeat<3, nnet::affine<512>, nnet::relu, nnet::dropout<0.1>>,
+    nnet::split<nnet::sequential<nnet::affine<digits>, nnet::softmax>,
+                nnet::sequential<nnet::affine<6>, nnet::softmax>>>;
+// clang-format on
+
+/// Joins an utterance's features to its labels, which it looks up by key.
+class utterance_maker {
+public:
+    utterance_maker(const nnet::model<front_end>& transform, const std::string& stem)
+        : transform_{&transform}, work_{transform, nnet::max_rows{longest_utterance}},
+          digits_{"ark:" + stem + ".digit.txt"}, speakers_{"ark:" + stem + ".speaker.txt"} {}
+
+    auto operator()(const std::string& key, const nnet::matrix<float>& features) {
+        const kaldi::labels* digit = digits_.find(key);
+        const kaldi::labels* speaker = speakers_.find(key);
+        if (digit == nullptr || speaker == nullptr)
+            throw std::runtime_error{key + " has no labels"};
+        return nnet::example{transform_->forward(features, work_), std::tuple{*digit, *speaker}};
+    }
+
+private:
+    const nnet::model<front_end>* transform_;
+    nnet::workspace<nnet::model<front_end>> work_;
+    kaldi::keyed_reader<kaldi::labels> digits_;
+    kaldi::keyed_reader<kaldi::labels> speakers_;
+};
+
+/// A range that holds one utterance at a time.
+auto utterances(const nnet::model<front_end>& transform, const std::string& stem) {
+    return kaldi::table_reader{"ark:" + stem + ".feats.ark"} |
+           std::views::transform(
+               [make = std::make_shared<utterance_maker>(transform, stem)](const auto& entry) {
+                   const auto& [key, features] = entry;
+                   return (*make)(key, features);
+               });
+}
+
+/// An utterance's digit is the one with the largest sum of log posteriors over its frames.
+void recognise(const nnet::model<recogniser>& model, auto&& test) {
+    nnet::workspace work{model, nnet::max_rows{longest_utterance}};
+    std::size_t right = 0;
+    std::size_t count = 0;
+    for (const auto& utterance : test) {
+        if (utterance.input.rows() == 0) continue;
+        const auto posteriors = model.forward(utterance.input, work, nnet::head{0});
+        std::array<double, digits> sums{};
+        for (std::size_t frame = 0; frame < posteriors.rows(); ++frame)
+            for (std::size_t digit = 0; digit < digits; ++digit)
+                sums.at(digit) += std::log(posteriors(frame, digit) + 1e-20);
+        if (std::ranges::max_element(sums) - sums.begin() == std::get<0>(utterance.target)[0])
+            ++right;
+        ++count;
+    }
+    std::cout << "utterances: " << right << " of " << count << " digits right\n";
+}
+
+} // namespace
+
+int main(int argc, char** argv) try {
+    const std::vector<std::string> arguments(argv + 1, argv + argc);
+    if (arguments.size() != 2 || arguments[0].starts_with('-')) {
+        std::cerr << "Usage: speech DATA_FOLDER MODEL_TO_WRITE\n";
+        return 2;
+    }
+    const std::string folder = arguments[0] + '/';
+    const auto transform = kaldi::nnet1::load<nnet::model<front_end>>(folder + "feature_transform");
+
+    // Each pass opens the archive again. The utterances are sorted, so the buffer must span them.
+    const auto frames = [&](const std::string& part) {
+        return nnet::stream{[&, part] { return utterances(transform, folder + part); },
+                            {.buffer = 131'072}};
+    };
+
+    nnet::model<recogniser> model{nnet::seed{1}};
+    nnet::trainer trainer{
+        model, std::array<nnet::cross_entropy<>, 2>{}, nnet::adam{}, {.batch = 256, .threads = 2}};
+    trainer.on_epoch([](const nnet::epoch_report& report) {
+        std::cout << report << '\n' << std::flush;
+    });
+    trainer.fit(frames("train"), frames("valid"), {.epochs = 10, .newbob = nnet::newbob{}});
+    nnet::save(model, arguments[1]);
+
+    const auto [digit, speaker] = trainer.evaluate(frames("test"));
+    std::cout << "digits: " << digit << "\nspeakers: " << speaker << '\n';
+    recognise(model, utterances(transform, folder + "test"));
+} catch (const std::exception& error) {
+    std::cerr << "speech: " << error.what() << '\n';
+    return 1;
+}

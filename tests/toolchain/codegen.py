@@ -1,0 +1,111 @@
+"""Checks that `nnet codegen` prints types that their files load into: `codegen.py NNET -- CXX`."""
+
+import json
+import re
+import struct
+import sys
+import zlib
+from pathlib import Path
+
+from support import BASE_FLAGS, COMPILER, ROOT, SCRATCH, Checks, attempt, run, write
+
+NNET = Path(sys.argv[1]).resolve()
+INFO = NNET.parent / "kaldi/nnet-info"
+KALDI = sorted(ROOT.glob("tests/kaldi/cases/component-*/model.txt"))
+CSLM = [
+    ROOT / "tests/io/cslm/cases" / case / "model.mach" for case in ("ngram_aux", "split_shared")
+]
+
+# Every built-in layer and combinator, as codegen spells it.
+ALL_LAYERS = """nnet::sequential<nnet::input<5>,
+    nnet::parallel<nnet::sequential<nnet::input<2>, nnet::embedding<9, 2>>, nnet::input<3>>,
+    nnet::shared<4, nnet::affine<7>>, nnet::residual<nnet::shared<4, nnet::affine<7>>, nnet::gelu>,
+    nnet::average<
+        nnet::parallel<nnet::sequential<nnet::input<3>, nnet::linear<4>>, nnet::input<4>>>,
+    nnet::average<nnet::silu, nnet::identity>, nnet::concat<nnet::sequential<>, nnet::relu>,
+    nnet::leaky_relu<0.125>, nnet::dropout<0.1>, nnet::dropout<0.25, nnet::scaling::at_evaluation>,
+    nnet::layer_norm, nnet::splice<-2, 0, 1>, nnet::padded_splice<-1>, nnet::lstm<3>,
+    nnet::lstm<3, 2>, nnet::lstm<3, 0, nnet::peepholes::yes>, nnet::reversed<nnet::gru<2>>,
+    nnet::rnn<4, nnet::relu>, nnet::rnn<4, nnet::sigmoid>,
+    nnet::split<nnet::log_softmax,
+        nnet::split<nnet::block_softmax<1, 3>, nnet::class_softmax<2, 3>>>>"""
+
+
+def build_and_run(name: str, code: str) -> str:
+    run(*COMPILER, *BASE_FLAGS, write(f"{name}.cpp", code), "-o", name)
+    return run(SCRATCH / name).output
+
+
+def sealed(name: str, architecture: dict) -> Path:
+    """A safetensors file with that architecture, and no tensors."""
+    metadata = {"nnet.architecture": json.dumps(architecture), "nnet.version": "1"}
+    fields = "".join(f"{key}\0{value}\0" for key, value in metadata.items())
+    metadata["nnet.checksum"] = f"crc32:{zlib.crc32(fields.encode()):08x}"
+    header = json.dumps({"__metadata__": metadata}).encode()
+    (SCRATCH / name).write_bytes(struct.pack("<Q", len(header)) + header)
+    return SCRATCH / name
+
+
+def loader(number: int, path: Path) -> tuple[list[str], str]:
+    """The includes of a file's code, and a statement that loads it as the code says."""
+    lines = run(NNET, "codegen", path).output.splitlines()
+    call = next(line for line in lines if line.startswith("// auto")).removeprefix("// ")
+    body = "\n".join(line for line in lines if not line.startswith("#"))
+    return (
+        [line for line in lines if line.startswith("#")],
+        f'{{ {body}\nconst char* path = "{path}"; {call} std::cout << {number} << " "; }}',
+    )
+
+
+with Checks() as check:
+    build_and_run(
+        "writer",
+        "#include <nnet/io/safetensors.hpp>\n#include <nnet/nnet.hpp>\n"
+        f'int main() {{ nnet::save(nnet::model<{ALL_LAYERS}>{{nnet::seed{{1}}}}, "all"); }}',
+    )
+    code = "".join(run(NNET, "codegen", "all").output.split())
+    check("".join(ALL_LAYERS.split()) + ";" in code, "a type comes back as it was written", code)
+
+    # One model with every Kaldi component keeps the compiler's work small.
+    models = [path.read_text().strip() for path in KALDI]
+    widths = [
+        re.findall(r"^(?:in|out)put-dim (\d+)", run(INFO, path).output, re.MULTILINE)
+        for path in KALDI
+    ]
+    inputs, outputs = (sum(int(pair[side]) for pair in widths) for side in (0, 1))
+    nested = "".join(f"<NestedNnet> {i + 1}\n{text}\n" for i, text in enumerate(models))
+    everything = write(
+        "everything.nnet",
+        f"<Nnet>\n<ParallelComponent> {outputs} {inputs}\n<NestedNnetCount> {len(models)}\n"
+        f"{nested}</ParallelComponent>\n<!EndOfComponent>\n</Nnet>\n",
+    )
+    files = [everything, *CSLM]
+    includes, loads = zip(*(loader(number, path) for number, path in enumerate(files)), strict=True)
+    program = "\n".join(
+        [*sorted({line for lines in includes for line in lines}), "#include <iostream>"]
+    )
+    output = build_and_run("reader", f"{program}\nint main() {{ {' '.join(loads)} }}")
+    check(
+        output.split() == [str(n) for n in range(len(files))],
+        "each file loads into its type",
+        output,
+    )
+
+    odd = sealed("odd", {"input": 2, "seed": 0, "layers": [{"name": "x*/;\n#evil", "output": 2}]})
+    code = run(NNET, "codegen", odd).output
+    check("x_____evil /* 2 outputs */" in code, "an unknown name stays one identifier", code)
+
+    tanh = {"name": "tanh", "output": 2}
+    for path, words in {
+        sealed(
+            "open", {"input": 2, "seed": 0, "layers": [tanh], "structure": "(.;"}
+        ): "do not nest",
+        sealed(
+            "deep", {"input": 2, "seed": 0, "layers": [tanh], "structure": "(" * 9999 + "."}
+        ): "too deep",
+        write("empty", ""): "empty",
+        SCRATCH / "missing": "cannot open it",
+    }.items():
+        outcome = attempt(NNET, "codegen", path)
+        named = words in outcome.output and path.name in outcome.output
+        check(outcome.status == 1 and named, f"{path.name} is refused", outcome.output)

@@ -1,0 +1,135 @@
+// Writes a file's architecture as the C++ type of its network.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <nnet/io/architecture.hpp>
+#include <nnet/network/wirer.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "layer_types.hpp"
+
+namespace tools {
+
+class type_writer {
+public:
+    needs wanted;
+
+    explicit type_writer(const nnet::detail::architecture& network) : network_{&network} {}
+
+    std::string whole() {
+        parts all = sequence(0);
+        if (place_ < network_->structure.size()) refuse();
+        all.insert(all.begin(), text("nnet::input<", network_->input, '>'));
+        return wrapped("sequential", all);
+    }
+
+private:
+    using kind = nnet::detail::part_kind;
+    using parts = std::vector<std::string>;
+
+    [[noreturn]] static void refuse() { nnet::detail::fail("its branches do not nest"); }
+
+    /// On one line if that is short, and else with a line for each part.
+    static std::string wrapped(const std::string& combinator, const parts& inner) {
+        std::string line = text("nnet::", combinator, '<', listed(inner), '>');
+        if (line.size() <= 72 && line.find('\n') == std::string::npos) return line;
+        std::string lines = text("nnet::", combinator, '<');
+        for (const std::string& part : inner) {
+            lines += "\n    ";
+            for (const char letter : part) lines += letter == '\n' ? "\n    " : std::string{letter};
+            lines += &part == &inner.back() ? '>' : ',';
+        }
+        return lines;
+    }
+
+    static parts joined(const std::vector<parts>& branches) {
+        parts each;
+        for (const parts& branch : branches)
+            each.push_back(branch.size() == 1 ? branch[0] : wrapped("sequential", branch));
+        return each;
+    }
+
+    [[nodiscard]] bool at(kind wanted_kind) const {
+        return place_ < network_->structure.size() && network_->structure[place_] == wanted_kind;
+    }
+
+    [[nodiscard]] bool at_join() const {
+        if (!at(kind::layer)) return false;
+        const std::string& name = network_->layers[layer_].name;
+        return name == "concat" || name == "residual" || name == "average";
+    }
+
+    // NOLINTBEGIN(misc-no-recursion): the depth is limited
+
+    parts sequence(std::size_t depth) {
+        if (depth > nnet::detail::max_fork_depth) nnet::detail::fail("its branches nest too deep");
+        parts list;
+        while (at(kind::fork) || at(kind::split) || (at(kind::layer) && !at_join()))
+            list.push_back(at(kind::layer) ? layer() : combinator(depth));
+        return list;
+    }
+
+    std::string combinator(std::size_t depth) {
+        const bool splits = at(kind::split);
+        std::vector<parts> branches;
+        for (++place_; splits ? !at(kind::split_end) : !at_join(); ++place_) {
+            branches.push_back(sequence(depth + 1));
+            if (!at(kind::branch_end)) refuse();
+        }
+        ++place_;
+        if (splits) return wrapped("split", joined(branches));
+        const std::string& join = network_->layers[layer_++].name;
+        if (join == "residual") {
+            if (branches.size() != 2 || !branches[0].empty()) refuse();
+            return wrapped(join, branches[1]);
+        }
+        const bool sliced = std::ranges::all_of(branches, [](const parts& branch) {
+            return !branch.empty() && branch[0].starts_with("nnet::input<");
+        });
+        if (!sliced) return wrapped(join, joined(branches));
+        const std::string side_by_side = wrapped("parallel", joined(branches));
+        return join == "concat" ? side_by_side : wrapped(join, {side_by_side});
+    }
+
+    // NOLINTEND(misc-no-recursion)
+
+    std::string layer() {
+        ++place_;
+        const std::size_t index = layer_++;
+        const layer_record& record = network_->layers[index];
+        const std::string type = type_of(record, wanted);
+        const bool lends = std::ranges::count(network_->layers, index, &layer_record::shares) > 0;
+        return record.shares || lends
+                   ? wrapped("shared", {text(record.shares.value_or(index)), type})
+                   : type;
+    }
+
+    const nnet::detail::architecture* network_;
+    std::size_t place_ = 0; ///< In the structure.
+    std::size_t layer_ = 0;
+};
+
+/// How a kind of file is loaded.
+struct format {
+    std::string_view header;
+    std::string_view call;
+};
+
+/// A header that names the network, and includes what loads such a file into it.
+inline std::string codegen(const nnet::detail::architecture& network, const format& file) {
+    constexpr std::string_view kaldi_header = "nnet/io/kaldi/networks.hpp";
+    type_writer writer{network};
+    const std::string type = writer.whole();
+    std::string code = text("#include <", file.header, ">\n");
+    if (writer.wanted.kaldi && file.header != kaldi_header)
+        code += text("#include <", kaldi_header, ">\n");
+    code += "#include <nnet/nnet.hpp>\n\n";
+    if (writer.wanted.own_layers) code += "// Declare the layers that are not nnet's first.\n";
+    return text(code, "// auto model = ", file.call, "<nnet::model<network>>(path);\n",
+                "using network = ", type, ";\n");
+}
+
+} // namespace tools

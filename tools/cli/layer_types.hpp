@@ -1,0 +1,92 @@
+// Spells a layer of a file as a C++ type.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <nnet/io/architecture.hpp>
+#include <nnet/layer/splice.hpp>
+#include <string>
+#include <string_view>
+
+namespace tools {
+
+using nnet::detail::layer_record;
+using nnet::detail::text;
+
+/// The headers besides nnet.hpp that the types so far need.
+struct needs {
+    bool kaldi = false;
+    bool own_layers = false;
+};
+
+std::string listed(const auto& values) {
+    std::string list;
+    for (const auto& value : values) list += text(list.empty() ? "" : ", ", value);
+    return list;
+}
+
+/// In `type`, $o stands for the output's width, $s for the sizes, $f for a splice's offsets and $v
+/// for the only setting.
+struct spelling {
+    std::string_view name;
+    std::string_view type;
+};
+
+// clang-format off
+inline constexpr auto spellings = std::to_array<spelling>({
+    {"affine", "affine<$o>"}, {"linear", "linear<$o>"}, {"embedding", "embedding<$s>"},
+    {"identity", "identity"}, {"sigmoid", "sigmoid"}, {"tanh", "tanh"}, {"relu", "relu"},
+    {"leaky_relu", "leaky_relu<$v>"}, {"gelu", "gelu"}, {"silu", "silu"},
+    {"softmax", "softmax"}, {"log_softmax", "log_softmax"}, {"block_softmax", "block_softmax<$s>"},
+    {"class_softmax", "class_softmax<$s>"}, {"layer_norm", "layer_norm"},
+    {"dropout", "dropout<$v>"}, {"plain_dropout", "dropout<$v, nnet::scaling::at_evaluation>"},
+    {"lstm", "lstm<$s>"}, {"peephole_lstm", "lstm<$s, 0, nnet::peepholes::yes>"},
+    {"projected_lstm", "lstm<$s>"}, {"projected_peephole_lstm", "lstm<$s, nnet::peepholes::yes>"},
+    {"gru", "gru<$o>"}, {"tanh_rnn", "rnn<$o>"}, {"relu_rnn", "rnn<$o, nnet::relu>"},
+    {"sigmoid_rnn", "rnn<$o, nnet::sigmoid>"}, {"splice", "splice<$f>"},
+    {"padded_splice", "padded_splice<$f>"}, {"slice", "input<$o>"},
+    {"add_shift", "kaldi::nnet1::add_shift"}, {"rescale", "kaldi::nnet1::rescale"},
+    {"parametric_relu", "kaldi::nnet1::parametric_relu"}, {"length_norm", "kaldi::nnet1::length_norm"},
+    {"sentence_mean", "kaldi::nnet1::sentence_mean"}, {"kl_hmm", "kaldi::nnet1::kl_hmm<$o>"},
+    {"copy_columns", "kaldi::nnet1::copy_columns<$s>"}, {"frame_pooling", "kaldi::nnet1::frame_pooling<$s>"},
+    {"basis_mixture", "kaldi::nnet1::basis_mixture<$s>"}, {"convolutional", "kaldi::nnet1::convolutional<$s>"},
+    {"max_pooling", "kaldi::nnet1::max_pooling<$s>"}, {"average_pooling", "kaldi::nnet1::average_pooling<$s>"},
+});
+// clang-format on
+
+inline std::string argument(char sign, const layer_record& layer) {
+    if (sign == 'o') return text(layer.widths.output);
+    if (sign == 's') return listed(layer.sizes);
+    if (sign == 'f') return listed(nnet::offsets_in(layer.sizes));
+    if (layer.settings.size() != 1)
+        nnet::detail::fail(layer.name, ": expected 1 setting, found ", layer.settings.size());
+    return nnet::detail::real_text(layer.settings.begin()->second);
+}
+
+/// A name from a file becomes an identifier, and so can never be more code than that.
+inline std::string own_type(std::string name, const layer_record& layer) {
+    std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+    if (name.empty() || std::isdigit(static_cast<unsigned char>(name[0])) != 0)
+        name.insert(0, "layer_");
+    return text(name, " /* ", layer.widths.output, " outputs",
+                layer.sizes.empty() ? "" : ", sizes " + listed(layer.sizes), " */");
+}
+
+inline std::string type_of(const layer_record& layer, needs& wanted) {
+    constexpr std::string_view prefix = "reversed_";
+    const bool reversed = layer.name.starts_with(prefix);
+    const std::string name = layer.name.substr(reversed ? prefix.size() : 0);
+    const auto* const known = std::ranges::find(spellings, name, &spelling::name);
+    if (known == spellings.end()) {
+        wanted.own_layers = true;
+        return own_type(layer.name, layer);
+    }
+    wanted.kaldi = wanted.kaldi || known->type.starts_with("kaldi::");
+    std::string type = text("nnet::", known->type);
+    if (const std::size_t place = type.find('$'); place != std::string::npos)
+        type.replace(place, 2, argument(type[place + 1], layer));
+    return reversed ? "nnet::reversed<" + type + '>' : type;
+}
+
+} // namespace tools
