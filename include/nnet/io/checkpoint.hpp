@@ -9,6 +9,7 @@
 #include <sstream>
 #include <string>
 #include <system_error>
+#include <type_traits>
 #include <utility>
 
 #include "nnet/io/atomic_file.hpp"
@@ -92,7 +93,8 @@ bool keep_checkpoint(trainer<Model, Loss, Optimiser>& subject, const std::filesy
     auto& state = detail::inside(subject);
     const bool resumed = detail::read_checkpoint(state, path, false);
     if (!resumed) save(subject, path);
-    state.checkpoint = {&detail::write_checkpoint, std::filesystem::absolute(path), options.every};
+    state.checkpoint = {&detail::write_checkpoint<std::remove_reference_t<decltype(state)>>,
+                        std::filesystem::absolute(path), options.every};
     return resumed;
 }
 

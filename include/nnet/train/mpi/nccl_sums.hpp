@@ -6,7 +6,6 @@
 
 #include <span>
 #include <string_view>
-#include <vector>
 
 #include "nnet/backend/cuda/cuda.hpp"
 #include "nnet/backend/cuda/link.hpp"
@@ -38,11 +37,11 @@ private:
                     const gpu::device_scope& /*current*/)
         : device_{where.device}, main_{where},
           beside_{{.device = where.device, .stream = stream_.get()}} {
-        std::vector<ncclUniqueId> id(1);
-        if (group.rank() == 0) check(ncclGetUniqueId(id.data()), "ncclGetUniqueId");
-        group.broadcast(id);
+        ncclUniqueId id{};
+        if (group.rank() == 0) check(ncclGetUniqueId(&id), "ncclGetUniqueId");
+        MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, group.handle());
         ncclComm_t made = nullptr;
-        check(ncclCommInitRank(&made, static_cast<int>(group.size()), id[0],
+        check(ncclCommInitRank(&made, static_cast<int>(group.size()), id,
                                static_cast<int>(group.rank())),
               "ncclCommInitRank");
         group_.reset(made);
