@@ -1,42 +1,18 @@
 """Runs the Kaldi-named programs as a recipe would: `programs.py FOLDER`."""
 
-import os
-import shutil
-import subprocess
-import sys
-import tempfile
 import unittest
-from pathlib import Path
 
-PROGRAMS = Path(sys.argv.pop(1)).resolve()
-CASE = Path(__file__).resolve().parent / "cases/model-editing"
+from shell_case import HERE, ShellCase
+
+CASE = HERE / "cases/model-editing"
 
 
-class ModelPrograms(unittest.TestCase):
+class ModelPrograms(ShellCase):
     def setUp(self):
-        folder = tempfile.TemporaryDirectory()
-        self.addCleanup(folder.cleanup)
-        self.folder = Path(folder.name)
-        shutil.copytree(CASE, self.folder, dirs_exist_ok=True)
-
-    def shell(self, command, status=0):
-        result = subprocess.run(
-            ["bash", "-o", "pipefail", "-c", command],
-            cwd=self.folder,
-            env=os.environ | {"PATH": f"{PROGRAMS}:{os.environ['PATH']}"},
-            capture_output=True,
-            encoding="latin-1",
-            check=False,
-        )
-        self.assertEqual(result.returncode, status, result.stderr)
-        return result
+        self.enter(CASE)
 
     def check_prints(self, command, name):
         self.assertEqual(self.shell(command).stdout, (CASE / name).read_text())
-
-    def check_fails(self, command, cause):
-        self.assertRegex(self.shell(command, 255).stderr, rf"(?m)^ERROR \(\S+\) .*{cause}")
-        self.assertFalse((self.folder / "out").exists())
 
     def test_copy_writes_binary_unless_told_otherwise(self):
         self.shell("nnet-copy model.txt out")

@@ -119,8 +119,13 @@ std::vector<std::string> command_line::parse(std::string_view usage, std::size_t
     }
     std::vector<std::string> rest{end + (end != arguments_.end() && *end == "--" ? 1 : 0),
                                   arguments_.end()};
-    if (!help_ && rest.size() >= least && rest.size() <= most) return rest;
-    std::cerr << '\n' << purpose_ << "\nUsage: " << program_ << " [flags] " << usage << "\n\n";
+    usage_ = usage;
+    if (help_ || rest.size() < least || rest.size() > most) end_with_usage();
+    return rest;
+}
+
+void command_line::end_with_usage() const {
+    std::cerr << '\n' << purpose_ << "\nUsage: " << program_ << " [flags] " << usage_ << "\n\n";
     for (const CLI::Option* flag : flags_->get_options())
         std::cerr << "  " << std::left << std::setw(36)
                   << flag->get_name() + '=' + flag->get_default_str() << flag->get_description()

@@ -38,6 +38,9 @@ public:
     /// `most`, it prints the usage and ends the program with status 1.
     std::vector<std::string> parse(std::string_view usage, std::size_t least, std::size_t most);
 
+    /// After `parse`, for arguments that do not suit the flags.
+    [[noreturn]] void end_with_usage() const;
+
     /// The user wrote the arguments, so they may be commands.
     [[nodiscard]] nnet::kaldi::allow allowed() const { return {true, commands_in_files_}; }
     [[nodiscard]] int verbosity() const { return verbosity_; }
@@ -52,6 +55,7 @@ private:
     std::string purpose_;
     std::vector<std::string> arguments_;
     std::unique_ptr<CLI::App> flags_;
+    std::string usage_;
     std::string configuration_;
     int verbosity_ = 0;
     bool help_ = false;

@@ -10,6 +10,7 @@
 
 #include "command_line.hpp"
 #include "model_programs.hpp"
+#include "network_programs.hpp"
 
 namespace {
 
@@ -25,6 +26,13 @@ constexpr auto programs = std::to_array<program>({
     {"nnet-info", tools::info, "Prints the components of an nnet1 model, and their statistics."},
     {"nnet-copy", tools::copy, "Copies an nnet1 model, or a part of it, to text or binary."},
     {"nnet-concat", tools::concat, "Joins nnet1 models, one after another."},
+    {"nnet-forward", tools::forward, "Takes features through an nnet1 model."},
+    {"nnet-train-frmshuff", tools::train_frmshuff, "Trains an epoch on shuffled frames."},
+    {"nnet-train-perutt", tools::train_perutt, "Trains an epoch, one utterance at a time."},
+    {"nnet-train-multistream", tools::train_multistream,
+     "Trains an epoch on chunks of several utterances, with truncated backprop."},
+    {"nnet-train-multistream-perutt", tools::train_multistream_perutt,
+     "Trains an epoch on groups of whole utterances."},
 });
 
 int run(const program& chosen, const std::vector<std::string>& arguments) {
