@@ -1,26 +1,58 @@
-# Builds one program, and a link to it under each of Kaldi's names.
+# Builds one program, and a link to it under each of Kaldi's names. In a build for CUDA, or for its
+# host harness, they are made only on request, and honour --use-gpu.
+kaldi_by_default = get_option('cuda') == 'off'
+kaldi_sources = ['command_line.cpp', 'cpu_engine.cpp', 'main.cpp']
+kaldi_dependencies = [nnet_dep, dependency('CLI11')]
+if get_option('cuda') == 'host'
+  kaldi_sources += 'cuda_engine.cpp'
+  kaldi_dependencies += cuda_host_dep
+elif get_option('cuda') == 'device'
+  kaldi_sources += custom_target(
+    input: 'cuda_engine.cpp',
+    output: 'cuda_engine.o',
+    depfile: 'cuda_engine.d',
+    command: [nvcc, nvcc_compile, '-O2'],
+    build_by_default: false,
+  )
+  kaldi_dependencies += dependency('cuda', modules: ['cudart', 'cublas', 'cublasLt'])
+endif
+
 kaldi_program = executable(
   'nnet-kaldi',
-  'command_line.cpp',
-  'main.cpp',
-  dependencies: [nnet_dep, dependency('CLI11')],
+  kaldi_sources,
+  cpp_args: kaldi_by_default ? [] : ['-DNNET_WITH_CUDA'],
+  dependencies: kaldi_dependencies,
+  build_by_default: kaldi_by_default,
 )
 
 kaldi_links = []
-foreach name : ['nnet-concat', 'nnet-copy', 'nnet-info', 'nnet-initialize']
+foreach name : [
+  'nnet-concat',
+  'nnet-copy',
+  'nnet-forward',
+  'nnet-info',
+  'nnet-initialize',
+  'nnet-train-frmshuff',
+  'nnet-train-multistream',
+  'nnet-train-multistream-perutt',
+  'nnet-train-perutt',
+]
   kaldi_links += custom_target(
     output: name,
     command: [find_program('ln'), '-sf', 'nnet-kaldi', '@OUTPUT@'],
     depends: kaldi_program,
-    build_by_default: true,
+    build_by_default: kaldi_by_default,
   )
 endforeach
+alias_target('kaldi', kaldi_links)
 
-test(
-  'kaldi_programs',
-  find_program('python3'),
-  args: [files('../../tests/kaldi/programs.py'), meson.current_build_dir()],
-  depends: kaldi_links,
-  suite: 'examples',
-  timeout: 300,
-)
+foreach name : kaldi_by_default ? ['programs', 'network_programs'] : []
+  test(
+    'kaldi_' + name,
+    find_program('python3'),
+    args: ['-B', files('../../tests/kaldi' / name + '.py'), meson.current_build_dir()],
+    depends: kaldi_links,
+    suite: 'examples',
+    timeout: 300,
+  )
+endforeach

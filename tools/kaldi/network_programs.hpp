@@ -30,11 +30,22 @@ public:
         line.add("--feature-transform", transform_, "A model that the features go through first");
     }
 
-    /// It must not outlive this object.
-    engine start(nnet1::description model, nnet::seed origin = {}) {
+    /// It must not outlive this object. `name` is for messages.
+    engine start(const std::string& name, nnet1::description model, nnet::seed origin = {}) {
         if (use_gpu_ != "yes" && use_gpu_ != "wait" && use_gpu_ != "optional" && use_gpu_ != "no")
             nnet::detail::fail("--use-gpu: expected yes, wait, optional or no, found ", use_gpu_);
         if (threads_ == 0) nnet::detail::fail("--num-threads: expected at least 1, found 0");
+        return nnet::detail::blaming(name, [&] { return make(std::move(model), origin); });
+    }
+
+    /// Null if there is none.
+    engine start_transform() {
+        if (transform_.empty()) return nullptr;
+        return start(transform_, nnet1::read(transform_, line_->allowed()));
+    }
+
+private:
+    engine make(nnet1::description model, nnet::seed origin) {
 #ifdef NNET_WITH_CUDA
         if (use_gpu_ != "no") {
             if (engine found = cuda_engine(model, origin, use_gpu_ != "optional")) return found;
@@ -45,12 +56,6 @@ public:
         return cpu_engine(std::move(model), origin, pool_ ? *pool_ : pool_.emplace(threads_));
     }
 
-    /// Null if there is none.
-    engine start_transform() {
-        return transform_.empty() ? nullptr : start(nnet1::read(transform_, line_->allowed()));
-    }
-
-private:
     command_line* line_;
     std::string use_gpu_;
     std::size_t threads_ = 1;
@@ -105,8 +110,8 @@ inline void forward(command_line& line) {
     options.allow = line.allowed();
 
     const stopwatch watch;
-    const auto done =
-        nnet1::forward_table(*machine.start(std::move(model)), names[1], names[2], options);
+    const auto done = nnet1::forward_table(*machine.start(names[0], std::move(model)), names[1],
+                                           names[2], options);
     if (done.unreadable > 0)
         line.log(text(names[1], ": ", done.unreadable, " unreadable, and left out"), "WARNING");
     line.log(text("Done ", done.utterances, " files in ", watch.speed(done.frames)));
@@ -149,7 +154,7 @@ public:
         data.targets = names[1];
         data.allow = line_->allowed();
         const engine transform = machine_.start_transform();
-        const engine network = machine_.start(nnet1::read(names[2], data.allow), origin);
+        const engine network = machine_.start(names[2], nnet1::read(names[2], data.allow), origin);
         options.transform = transform.get();
         options.warn = [this](const std::string& message) { line_->log(message, "WARNING"); };
 
