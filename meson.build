@@ -52,6 +52,7 @@ endif
 
 subdir('tests')
 if get_option('cuda') != 'off'
+  subdir('tools/kaldi')
   subdir_done()
 endif
 

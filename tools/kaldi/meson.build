@@ -5,7 +5,7 @@ kaldi_sources = ['command_line.cpp', 'cpu_engine.cpp', 'main.cpp']
 kaldi_dependencies = [nnet_dep, dependency('CLI11')]
 if get_option('cuda') == 'host'
   kaldi_sources += 'cuda_engine.cpp'
-  kaldi_dependencies += cuda_host_dep
+  kaldi_dependencies = [cuda_host_dep] + kaldi_dependencies # its headers replace some of nnet's
 elif get_option('cuda') == 'device'
   kaldi_sources += custom_target(
     input: 'cuda_engine.cpp',
