@@ -41,6 +41,12 @@ struct scalar_lanes {
         return sum;
     }
 
+    /// `source.at(row, column)` for each lane, where no load can fetch it.
+    template <class Source>
+    [[nodiscard]] NNET_KERNEL_INLINE T each(const Source& source, std::size_t row) const {
+        return source.at(row, column);
+    }
+
     NNET_KERNEL_INLINE void store(T* row, T value) const { row[column] = value; }
     [[nodiscard]] NNET_KERNEL_INLINE T indices() const { return static_cast<T>(column); }
 

@@ -71,6 +71,14 @@ struct vector_lanes : vector_math {
         return hn::LoadU(float_tag{}, values.data());
     }
 
+    template <class Source>
+    [[nodiscard]] NNET_ALWAYS_INLINE vector each(const Source& source, std::size_t row) const {
+        alignas(sizeof(vector)) std::array<float, lane_count> values{};
+        for (std::size_t lane = 0; lane < count; ++lane)
+            values[lane] = source.at(row, column + lane);
+        return hn::Load(float_tag{}, values.data());
+    }
+
     [[nodiscard]] vector dots(const float* a, const float* b, std::size_t rows,
                               std::size_t depth) const {
         alignas(sizeof(vector)) std::array<float, lane_count> sums{};

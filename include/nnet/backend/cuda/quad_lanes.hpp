@@ -89,6 +89,14 @@ struct quad_lanes {
         return values;
     }
 
+    template <class Source>
+    [[nodiscard]] NNET_KERNEL_INLINE vector each(const Source& source, std::size_t row) const {
+        vector values{};
+        for (unsigned i = 0; i < width; ++i)
+            if (i < count) values.at[i] = source.at(row, column + i);
+        return values;
+    }
+
     [[nodiscard]] NNET_KERNEL_INLINE vector dots(const float* a, const float* b, std::size_t rows,
                                                  std::size_t depth) const {
         vector values{};
