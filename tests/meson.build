@@ -43,10 +43,12 @@ test_groups = {
   'training': {
     'generic': [
       'train/backprop_test.cpp',
+      'train/time_delay_test.cpp',
       'train/trainer_test.cpp',
     ],
     'cpu': [
       'io/checkpoint_test.cpp',
+      'train/natural_gradient_test.cpp',
       'train/parallel_test.cpp',
       'train/schedule_test.cpp',
       'train/source_test.cpp',

@@ -1,5 +1,5 @@
-// All of nnet that needs only Boost.Hana and Highway. CUDA and file formats have headers of their
-// own.
+// All of nnet that needs only Boost.Hana and Highway. CUDA, natural gradient and file formats have
+// headers of their own.
 #pragma once
 
 // IWYU pragma: begin_exports
@@ -13,13 +13,16 @@
 #include "nnet/expr/program.hpp"
 #include "nnet/layer/activations.hpp"
 #include "nnet/layer/affine.hpp"
+#include "nnet/layer/block_affine.hpp"
 #include "nnet/layer/block_softmax.hpp"
 #include "nnet/layer/class_softmax.hpp"
 #include "nnet/layer/dropout.hpp"
 #include "nnet/layer/embedding.hpp"
+#include "nnet/layer/grouping.hpp"
 #include "nnet/layer/gru.hpp"
 #include "nnet/layer/layer_norm.hpp"
 #include "nnet/layer/lstm.hpp"
+#include "nnet/layer/normalise.hpp"
 #include "nnet/layer/rnn.hpp"
 #include "nnet/layer/softmax.hpp"
 #include "nnet/layer/splice.hpp"
@@ -38,9 +41,11 @@
 #include "nnet/network/sequence_parts.hpp"
 #include "nnet/network/stream_state.hpp"
 #include "nnet/network/updater.hpp"
+#include "nnet/network/window.hpp"
 #include "nnet/optim/adam.hpp"
 #include "nnet/optim/sgd.hpp"
 #include "nnet/train/calls.hpp"
+#include "nnet/train/ensemble.hpp"
 #include "nnet/train/progress_bar.hpp"
 #include "nnet/train/stream.hpp"
 #include "nnet/train/trainer.hpp"

@@ -2,7 +2,8 @@
 //
 // metadata "nnet.training"    JSON: the counters, the position in the epoch and the review
 // "training.state.N"          the optimiser's Nth tensor of state, in the order of `flat()`
-// "training.best", and "training.best.state.N"    the same as of the best validation loss
+// "training.state.further"    its other state, such as natural gradient's estimates
+// "training.best", and "training.best.state.*"    the same as of the best validation loss
 // "training.statistics.H"     head H's sums, those of its ended stretches, and the stretches
 #pragma once
 
@@ -72,6 +73,7 @@ template <class T>
 json add_state(tensor_file& file, const std::string& prefix, const learned<T>& copy) {
     for (std::size_t index = 0; const std::vector<T>& values : copy.state)
         add_values(file, text(prefix, "state.", index++), values);
+    add_values(file, prefix + "state.further", copy.further);
     return copy.layer_steps;
 }
 
@@ -89,6 +91,7 @@ void read_state(const tensor_file& file, const std::string& prefix, const json_v
         if (index <= state_count || !values.empty())
             check(training_prefix + name, network.parameter_count, values.size());
     }
+    copy.further = values_in<T>(file, prefix + "state.further");
     check(steps.place(), network.layers.size(), steps.array().size());
     for (const json& count : steps.array())
         copy.layer_steps.push_back(json_view{count, steps.place()}.count());
@@ -162,6 +165,11 @@ void restore_checkpoint(Training& state, const tensor_file& file) {
                    [&](const char* name, auto& value) { read_field(fields[name], value); });
     copy.now.parameters = flat_parameters<scalar>(file, network);
     read_state(file, "", fields["layer_steps"], network, optimiser.state_count(), copy.now);
+    if (const std::size_t size = state.memory.further ? state.memory.further->size() : 0;
+        size != copy.now.further.size())
+        fail<file_error>("its optimiser kept ", copy.now.further.size(),
+                         " values of estimates, but the trainer's keeps ", size,
+                         "; are the optimiser and its ranks the same?");
     if (copy.course.review.begun) {
         copy.best.parameters = values_in<scalar>(file, "best");
         read_state(file, "best.", fields["best_layer_steps"], network, 0, copy.best);

@@ -17,6 +17,8 @@
 //                         `output_width`, `parameters` and `saved_width`. `input_width(sizes)` may
 //                         be a function of them
 //   constants(sizes)      a matrix, which the passes find in the backend's memory
+//   products(sizes)       how many equal products, side by side, its weight stands for. Their
+//                         gradients come from `pass.terms`, so that they can be preconditioned
 //   over_time(widths, sizes)  makes it a sequence layer, whose passes timeline.hpp describes
 #pragma once
 
@@ -141,6 +143,39 @@ struct column_block {
     }
 };
 
+/// Behind a `window`, a value has a row for each of these times, example after example. Elsewhere
+/// they are empty.
+struct frame_times {
+    std::span<const int> input;
+    std::span<const int> output;
+};
+
+/// Every example's row for `times[index]`.
+template <class T>
+matrix_view<T> one_frame(matrix_view<T> all, std::span<const int> times, std::size_t index) {
+    if (all.rows() == 0) return all;
+    return {&all(index, 0), all.rows() / times.size(), all.columns(), all.stride() * times.size()};
+}
+
+/// The gradient of a product's weight is dy' x, and that of its bias the column sums of `bias`.
+template <class T>
+struct product_terms {
+    matrix_view<const T> dy;
+    matrix_view<const T> x;
+    matrix_view<const T> bias;
+};
+
+/// Gives other terms than the true ones. They last until its next call.
+template <class Backend, class T = typename Backend::scalar>
+class product_filter {
+public:
+    virtual product_terms<T> terms(Backend& backend, std::size_t layer, std::size_t product,
+                                   matrix_view<const T> dy, matrix_view<const T> x) = 0;
+
+protected:
+    ~product_filter() = default;
+};
+
 void for_each_block(layer_sizes sizes, const auto& visit) {
     for (std::size_t index = 0, first = 0; index < sizes.size(); first += sizes[index++])
         visit(column_block{index, first, sizes[index]});
@@ -160,6 +195,7 @@ struct forward_pass {
     bool training;
     layer_sizes sizes;
     matrix_view<const T> constants;
+    detail::frame_times times = {};
 };
 
 /// `backward` sets `input_gradient`; `parameter_gradients` adds to `gradients`. Either is called
@@ -177,6 +213,16 @@ struct backward_pass {
     detail::tensor_views<T> gradients;
     layer_sizes sizes;
     matrix_view<const T> constants;
+    detail::frame_times times = {};
+    detail::product_filter<Backend>* filter = nullptr;
+    std::size_t layer = 0;
+
+    /// For a layer that declares `products`.
+    [[nodiscard]] detail::product_terms<T> terms(std::size_t product, matrix_view<const T> dy,
+                                                 matrix_view<const T> x) const {
+        if (filter == nullptr) return {dy, x, dy};
+        return filter->terms(backend, layer, product, dy, x);
+    }
 };
 
 /// The base of an element-wise layer, which joins the product before it. `Derived` has

@@ -53,6 +53,7 @@ constexpr auto splice_sizes() {
 template <bool RepeatsEnds>
 struct splicing {
     static constexpr needs backward_needs = needs::nothing;
+    static constexpr bool splices = true;
 
     static constexpr std::size_t output_width(std::size_t input, layer_sizes given) {
         return input * (given.size() - 1);
@@ -73,6 +74,10 @@ struct splicing {
                                           const timeline<T>& time) {
         auto& kernels = kernels_of(pass.backend);
         const std::size_t width = pass.input.columns();
+        if (!pass.times.output.empty())
+            return for_each_piece(
+                pass.sizes, pass.times, pass.input, pass.output,
+                [&](auto frame, auto piece) { kernels.map(piece.shape(), assign(piece, frame)); });
         const frame_ring<T> past{time.state, static_cast<int>(pass.sizes[0]) - 1,
                                  static_cast<int>(width)};
         for (std::size_t k = 0; k + 1 < pass.sizes.size(); ++k)
@@ -96,6 +101,10 @@ struct splicing {
         auto& kernels = kernels_of(pass.backend);
         const auto sum = pass.input_gradient;
         kernels.map(sum.shape(), assign(sum, expr::zero));
+        if (!pass.times.output.empty() && sum.size() > 0)
+            return for_each_piece(
+                pass.sizes, pass.times, sum, pass.output_gradient,
+                [&](auto frame, auto piece) { kernels.map(frame.shape(), add_to(frame, piece)); });
         for (std::size_t k = 0; k + 1 < pass.sizes.size(); ++k) {
             const auto slopes =
                 pass.output_gradient.slice_columns(k * sum.columns(), sum.columns());
@@ -107,6 +116,22 @@ struct splicing {
     }
 
 private:
+    /// Behind a window: calls `visit(frame, piece)` for each block of each frame of the output,
+    /// with the frame of the input that it holds.
+    static void for_each_piece(layer_sizes given, frame_times times, auto input, auto output,
+                               const auto& visit) {
+        const std::size_t width = input.columns();
+        for (std::size_t t = 0; t < times.output.size(); ++t) {
+            for (std::size_t k = 0; k + 1 < given.size(); ++k) {
+                const auto from =
+                    std::ranges::lower_bound(times.input, times.output[t] + shift(given, k).offset);
+                visit(one_frame(input, times.input,
+                                static_cast<std::size_t>(from - times.input.begin())),
+                      one_frame(output, times.output, t).slice_columns(k * width, width));
+            }
+        }
+    }
+
     static frame_shift shift(layer_sizes given, std::size_t block) {
         return {static_cast<int>(given[block + 1]) - static_cast<int>(given[0]),
                 RepeatsEnds ? 1 : 0};

@@ -102,6 +102,7 @@ struct layer_traits {
         false; ///< Its `sizes` are blocks of the output, each with a label of its own.
     bool scores_labels = false; ///< As the last of a head, it has a shorter way to a loss.
     bool over_time = false;
+    bool splices = false; ///< Its `sizes` number the only frames that it reads.
 };
 
 template <class Layer>
@@ -128,6 +129,7 @@ constexpr layer_traits traits_of() {
         traits.one_distribution = requires { requires Layer::one_distribution; };
         traits.scores_labels = requires { requires Layer::scores_labels; };
         traits.over_time = sequence_layer<Layer>;
+        traits.splices = requires { requires Layer::splices; };
     }
     return traits;
 }

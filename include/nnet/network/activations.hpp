@@ -42,8 +42,11 @@ public:
                 activation_needs needs, std::size_t site)
         : backend{owner}, map_{network, plan, needs, site}, memory_{kernels().allocate(map_.size)} {
         const std::size_t widest = network.widest();
-        const std::size_t most = needs.backward ? std::max(needs.rows, widest) : 0;
-        kernels().reserve({std::max(needs.rows, most), widest, std::max(widest, most)});
+        std::size_t rows = needs.rows;
+        for (const layer_room& room : network.rooms)
+            rows = std::max(rows, needs.rows * room.times.size());
+        const std::size_t most = needs.backward ? std::max(rows, widest) : 0;
+        kernels().reserve({std::max(rows, most), widest, std::max(widest, most)});
         if (needs.backward) kernels().reserve_ids(needs.rows * network.most_ids());
         for (std::size_t layer = 0; const layer_room& room : network.rooms) {
             if (room.constants != nullptr && room.site == site) {
@@ -142,7 +145,7 @@ private:
 
     matrix_view<scalar> view(const memory_map::place& place, std::size_t rows) {
         if (place.columns == 0) return {};
-        return {memory_.data() + place.offset, rows, place.columns, place.stride};
+        return {memory_.data() + place.offset, rows * place.frames, place.columns, place.stride};
     }
 
     memory_map map_;

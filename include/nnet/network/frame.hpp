@@ -27,6 +27,7 @@ struct frame {
     std::size_t site = 0;
     std::optional<std::size_t> aside =
         std::nullopt; ///< A layer whose input gradient is a later term.
+    product_filter<Backend>* filter = nullptr;
 
     [[nodiscard]] const layout& network() const { return *all->layout; }
     [[nodiscard]] detail::flow& flow() const { return all->flow; }
@@ -37,7 +38,7 @@ struct frame {
         return network().wired[layer].source;
     }
     [[nodiscard]] shape input_shape(std::size_t layer) const {
-        return {rows(), network().width(source(layer))};
+        return {rows() * network().frames(source(layer)), network().width(source(layer))};
     }
 
     // By the index of a value.
@@ -68,7 +69,11 @@ struct frame {
 
     [[nodiscard]] detail::noise noise(std::size_t layer) const {
         const auto mask = memory().mask(layer);
-        return {{}, step_key[layer], first_row, mask.data(), mask.stride()};
+        return {{},
+                step_key[layer],
+                first_row * network().frames(layer + 1),
+                mask.data(),
+                mask.stride()};
     }
 
     [[gnu::noinline, nodiscard]] forward_pass<Backend> forward_pass_of(std::size_t layer,
@@ -81,7 +86,8 @@ struct frame {
                 noise(layer),
                 training,
                 network().layers[layer].sizes,
-                memory().constants(layer)};
+                memory().constants(layer),
+                {network().times(source(layer)), network().times(layer + 1)}};
     }
 
     [[gnu::noinline, nodiscard]] backward_pass<Backend> backward_pass_of(std::size_t layer) const {
@@ -97,7 +103,10 @@ struct frame {
                 input_gradient(layer),
                 {},
                 before.sizes,
-                before.constants};
+                before.constants,
+                before.times,
+                filter,
+                layer};
     }
 
     [[nodiscard]] frame on_site(std::size_t other) const {

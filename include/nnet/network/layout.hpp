@@ -60,6 +60,8 @@ struct input_run {
     std::size_t from = 0;
 };
 
+struct layout;
+
 /// What a layer needs besides its tensors.
 struct layer_room {
     std::size_t saved_width = 0;
@@ -67,6 +69,10 @@ struct layer_room {
     std::size_t site = 0; ///< Which of the model's devices runs it. The input is on site 0.
     std::size_t first_slot = 0;
     sequence_needs time = {};
+    std::size_t products = 0;    ///< Those whose gradients a `product_filter` sees.
+    std::vector<int> times = {}; ///< Of its output: see `frame_times`.
+    void (*arrange)(layout&,
+                    std::size_t layer) = nullptr; ///< A window's, which finds all the times.
 };
 
 struct layout {
@@ -86,6 +92,15 @@ struct layout {
     /// Value 0 is the network's input, and value i + 1 the output of layer i.
     [[nodiscard]] std::size_t width(std::size_t value) const {
         return value == 0 ? input_width : layers[value - 1].widths.output;
+    }
+
+    [[nodiscard]] std::span<const int> times(std::size_t value) const {
+        return value == 0 ? std::span<const int>{} : rooms[value - 1].times;
+    }
+
+    /// The rows that a value has for each row of the input.
+    [[nodiscard]] std::size_t frames(std::size_t value) const {
+        return std::max<std::size_t>(times(value).size(), 1);
     }
 
     [[nodiscard]] std::size_t widest() const {

@@ -40,6 +40,9 @@ void declare_layer(layer_info& info, layer_room& room) {
     else
         declare_memory<Layer>(info, room);
     if constexpr (requires { &Layer::constants; }) room.constants = &Layer::constants;
+    if constexpr (requires { &Layer::arrange; }) room.arrange = &Layer::arrange;
+    if constexpr (requires { &Layer::products; }) room.products = Layer::products(info.sizes);
+    if constexpr (product_layer<Layer>) room.products = 1;
     if constexpr (sequence_layer<Layer>) {
         room.time = Layer::over_time(info.widths, info.sizes);
         room.saved_width = room.time.inference_width;
@@ -160,6 +163,8 @@ inline shared_layout make_layout(std::span<const part_rule> rules,
     for (const std::size_t output : wired.outputs)
         network.heads.push_back(
             {first_own_layer(wired.layers, output), output, network.width(output)});
+    for (std::size_t layer = 0; layer < network.rooms.size(); ++layer)
+        if (const auto arrange = network.rooms[layer].arrange) arrange(network, layer);
     network.place_tensors();
     return std::make_shared<const layout>(std::move(network));
 }

@@ -27,6 +27,7 @@ public:
         std::size_t offset = 0;
         std::size_t columns = 0;
         std::size_t stride = 0;
+        std::size_t frames = 1; ///< Its rows for each row of the input.
     };
 
     std::vector<place> values;
@@ -53,7 +54,7 @@ public:
             const layer_room& room = network.rooms[v - 1];
             const std::size_t width =
                 std::max(room.saved_width, wanted.backward ? room.time.training_width : 0);
-            if (room.site == site) own(saved[v - 1] = {0, width, width});
+            if (room.site == site) own(saved[v - 1] = {0, width, width, network.frames(v)});
         }
         if (network.over_time) place_streams();
         for (std::size_t v = wanted.input ? 0 : 1; wanted.backward && v < values.size(); ++v)
@@ -69,12 +70,13 @@ public:
         const std::size_t width = network_->width(value);
         if (value == 0 || network_->wired[value - 1].ends_head) return {0, width, width};
         const std::size_t stride = round_up(width, element_alignment);
-        return {0, width, stride % 256 == 0 ? stride + element_alignment : stride};
+        return {0, width, stride % 256 == 0 ? stride + element_alignment : stride,
+                network_->frames(value)};
     }
 
 private:
     [[nodiscard]] std::size_t size_of(const place& matrix) const {
-        return round_up(checked_size({rows_, matrix.stride}), element_alignment);
+        return round_up(checked_size({rows_, matrix.frames * matrix.stride}), element_alignment);
     }
 
     void own(place& matrix) { matrix.offset = std::exchange(size, size + size_of(matrix)); }
@@ -123,7 +125,8 @@ private:
         std::vector<std::size_t> tokens(saved.size());
         for (const wired_layer& layer : network_->wired) {
             if (layer.forks || (layer.source == 0 && network_->site_count() > 1))
-                term.stride = std::max(term.stride, shaped(layer.source).stride);
+                term.stride = std::max(term.stride, shaped(layer.source).stride *
+                                                        network_->frames(layer.source));
             if (layer.traits.kind != layer_kind::lookup ||
                 network_->slots_of(layer.owner)[0].users == 1)
                 continue;

@@ -173,9 +173,9 @@ private:
                          [this](const auto& ids) { check_ids(memory.sites[0].kernels(), ids); });
         for (std::size_t layer = 0; memory.wanted.backward && layer < wiring.layers.size(); ++layer)
             if (const view mask = site_of(layer).mask(layer);
-                mask.size() > 0 && mask.rows() != given.rows())
+                mask.size() > 0 && mask.rows() != given.rows() * wiring.frames(layer + 1))
                 fail(wiring.title(layer), ": its mask has ", mask.rows(),
-                     " rows, but the input has ", given.rows());
+                     " rows, but the input has ", given.rows() * wiring.frames(layer + 1));
         return wiring;
     }
 

@@ -82,14 +82,13 @@ template <class Backend>
 template <class Backend, class Sink>
 [[gnu::noinline]] void
 product_gradients(const frame<Backend>& here, std::span<const tensor_slot> slots,
-                  matrix_view<typename Backend::scalar> dy,
-                  matrix_view<const typename Backend::scalar> x, Sink& sink) {
+                  const product_terms<typename Backend::scalar>& terms, Sink& sink) {
     sink.take(slots[0], [&](const auto& epilogue) {
-        here.kernels().multiply(transposed(dy), {x}, epilogue);
+        here.kernels().multiply(transposed(terms.dy), {terms.x}, epilogue);
     });
     if (slots.size() == 1) return;
     sink.take(slots[1], [&](const auto& epilogue) {
-        here.kernels().sum_columns(dy.shape(), as_tree(dy), epilogue);
+        here.kernels().sum_columns(terms.bias.shape(), as_tree(terms.bias), epilogue);
     });
 }
 
@@ -97,8 +96,12 @@ template <class Backend, class Sink>
 [[gnu::noinline]] void product_gradients(const frame<Backend>& here, std::size_t layer,
                                          Sink& sink) {
     const auto slots = here.network().slots_of(layer);
-    if (sink.trains(slots[0].layer))
-        product_gradients(here, slots, here.gradient(layer + 1), here.input(layer), sink);
+    if (!sink.trains(slots[0].layer)) return;
+    const auto dy = here.read_gradient(layer + 1);
+    product_terms<typename Backend::scalar> terms{dy, here.input(layer), dy};
+    if (here.filter != nullptr)
+        terms = here.filter->terms(here.memory().backend, layer, 0, dy, terms.x);
+    product_gradients(here, slots, terms, sink);
 }
 
 template <class Backend, class Chain>

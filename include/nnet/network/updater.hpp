@@ -1,8 +1,10 @@
 // Applies an optimiser to a model, and keeps the optimiser's state.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <utility>
 #include <vector>
@@ -21,21 +23,45 @@
 namespace nnet {
 namespace detail {
 
+/// It changes the terms of products' gradients, before `update` sees their sums.
+template <class Optimiser, class Backend>
+concept preconditions = requires { typename Optimiser::template preconditioner<Backend>; };
+
+/// State that does not have the shapes of the parameters.
+template <class T>
+class further_state {
+public:
+    further_state() = default;
+    further_state(const further_state&) = delete;
+    further_state& operator=(const further_state&) = delete;
+    virtual ~further_state() = default;
+
+    [[nodiscard]] virtual std::size_t size() const = 0;
+    [[nodiscard]] virtual std::vector<T> values() const = 0;
+    /// With any other number of values than `size()`, it starts afresh.
+    virtual void set_values(std::span<const T> flat) = 0;
+};
+
 /// What an optimiser remembers between steps.
 template <class Backend>
 struct optimiser_memory {
     shared_layout layout;
     std::vector<tensor_storage<Backend>> state = {};
     std::vector<std::size_t> steps = std::vector<std::size_t>(layout->layers.size());
+    std::unique_ptr<further_state<typename Backend::scalar>> further = nullptr;
+    std::array<std::size_t, 2> further_form = {}; ///< The options that it was made for.
 
     /// Allocates only when the optimiser's options have come to need more state.
-    void prepare(const auto& optimiser, const tensor_storage<Backend>& parameters) {
+    template <class Optimiser>
+    void prepare(const Optimiser& optimiser, const tensor_storage<Backend>& parameters) {
         check_settings(optimiser);
         const std::size_t count = optimiser.state_count();
         if (count > 2) fail("an optimiser can keep 2 tensors of state, but this one wants ", count);
         if (count < state.size())
             state.erase(state.begin() + static_cast<std::ptrdiff_t>(count), state.end());
         while (state.size() < count) state.push_back(parameters.zeros());
+        if constexpr (preconditions<Optimiser, Backend>)
+            Optimiser::template preconditioner<Backend>::prepare(optimiser, *this, parameters);
     }
 };
 
@@ -148,6 +174,8 @@ private:
 template <class Model, class Optimiser>
 class updater {
     using backend_type = typename Model::backend_type;
+    static_assert(!detail::preconditions<Optimiser, backend_type>,
+                  "nnet: this optimiser needs each layer's rows, so it works only in a trainer");
 
 public:
     updater(Model& model, Optimiser optimiser)

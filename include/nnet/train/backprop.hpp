@@ -37,6 +37,7 @@ struct objective {
     random_key step_key;
     std::size_t batch_rows;    ///< Of all the processes. A mean is taken over these.
     std::size_t first_row = 0; ///< Where these rows start among them, for dropout.
+    product_filter<backend_type>* filter = nullptr;
 
     /// The penalties follow the first head's reduction.
     [[nodiscard]] double summed_rows() const {
@@ -47,7 +48,8 @@ struct objective {
     [[nodiscard]] frame<backend_type> frame_for(activations<backend_type>& memory,
                                                 matrix_view<const scalar> input,
                                                 std::size_t offset = 0) const {
-        return {&inside(model->parameters()), &memory, input, step_key, first_row + offset};
+        return {&inside(model->parameters()), &memory, input,        step_key,
+                first_row + offset,           0,       std::nullopt, filter};
     }
 
     /// For a chain, the loss's program for these rows, whose output is `y`.

@@ -155,7 +155,8 @@ public:
         scatter_to<Backend, T>(here_, slots[tensor::word_weight], ids_,
                                position_multiples<T>{pass_.input, words_}, sink);
         scatter_blocks<Backend, T>(here_, slots[tensor::word_bias], ids_, words_, sink);
-        product_gradients(here_, slots.subspan(tensor::class_weight), classes_, pass_.input, sink);
+        product_gradients(here_, slots.subspan(tensor::class_weight),
+                          {classes_, pass_.input, classes_}, sink);
     }
 
 private:

@@ -45,6 +45,7 @@ struct learned {
     std::vector<T> parameters;
     std::array<std::vector<T>, 2> state;  ///< The optimiser's. Those that it lacks are empty.
     std::vector<std::size_t> layer_steps; ///< Empty if this holds nothing.
+    std::vector<T> further = {};          ///< The optimiser's `further_state`, if it has one.
 };
 
 } // namespace nnet::detail

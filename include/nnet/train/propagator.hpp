@@ -30,9 +30,11 @@ public:
     activations<backend_type> memory;
     batch_gatherer<backend_type> gatherer;
 
+    /// With `whole_batches` it makes no tiles.
     propagator(const Model& model, const Loss& loss, const backend_type& backend,
-               const trainer_options& options)
-        : propagator{model, goal_type::endings::make_plan(model, loss), backend, options} {}
+               const trainer_options& options, bool whole_batches = false)
+        : propagator{model, goal_type::endings::make_plan(model, loss), backend, options,
+                     whole_batches} {}
 
     [[nodiscard]] const detail::layout& layout() const { return *memory.layout; }
     [[nodiscard]] auto& kernels(std::size_t site = 0) { return memory.sites[site].kernels(); }
@@ -139,8 +141,9 @@ private:
     static constexpr bool on_device = kernels_type<backend_type>::is_device;
 
     propagator(const Model& model, const fusion_plan& plan, const backend_type& backend,
-               const trainer_options& options)
-        : tiles{make_tiles(model, plan, backend, options.step_rows())},
+               const trainer_options& options, bool whole_batches)
+        : tiles{whole_batches ? std::nullopt
+                              : make_tiles(model, plan, backend, options.step_rows())},
           memory{inside(model.parameters()),
                  backend,
                  plan,

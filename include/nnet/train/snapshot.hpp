@@ -31,6 +31,7 @@ learned<typename Training::scalar> capture(Training& state) {
                                        ", in the optimiser's state of ", found);
         copy.state.at(index++) = flat_values(tensors);
     }
+    if (state.memory.further) copy.further = state.memory.further->values();
     return copy;
 }
 
@@ -40,6 +41,7 @@ void put_back(Training& state, const learned<typename Training::scalar>& copy) {
     state.prepare();
     state.model->parameters().set_flat(copy.parameters);
     state.memory.steps = copy.layer_steps;
+    if (state.memory.further) state.memory.further->set_values(copy.further);
     for (std::size_t index = 0; auto& tensors : state.memory.state) {
         if (const auto& values = copy.state.at(index++); values.empty())
             scale(state.main.runner.memory, tensors, 0);

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <type_traits>
 
 #include "nnet/backend/backend.hpp"
 #include "nnet/network/plan_text.hpp"
@@ -21,6 +22,16 @@ namespace nnet::detail {
 
 enum class verdict : std::uint8_t { accepted, bad_loss, bad_gradient };
 
+struct no_preconditioner {};
+
+template <class Optimiser, class Backend>
+struct preconditioner_of : std::type_identity<no_preconditioner> {};
+
+template <class Optimiser, class Backend>
+    requires preconditions<Optimiser, Backend>
+struct preconditioner_of<Optimiser, Backend>
+    : std::type_identity<typename Optimiser::template preconditioner<Backend>> {};
+
 /// It serves one thread at a time. The optimiser's state is not its own, so that several can
 /// train one model.
 template <class Model, class Loss, class Optimiser>
@@ -31,6 +42,7 @@ class stepper {
     using update_type = update_sink<backend_type, Optimiser>;
 
     static constexpr bool on_device = kernels_type<backend_type>::is_device;
+    static constexpr bool filters = preconditions<Optimiser, backend_type>;
     /// A device's products are a library's, so it updates all the tensors in one kernel instead.
     static constexpr bool may_update_in_epilogue = Model::fusion_steps.optimiser && !on_device;
 
@@ -41,7 +53,7 @@ public:
 
     stepper(const Model& model, const Loss& loss, const backend_type& backend,
             const trainer_options& options)
-        : runner{model, loss, backend, options},
+        : runner{model, loss, backend, options, filters},
           scratch_{runner.kernels().allocate(may_update_in_epilogue ? scratch_size(model) : 0)},
           clip_norm_{options.clip_norm} {
         // A tensor with several users needs the sum of their gradients.
@@ -50,7 +62,9 @@ public:
         };
         if (!may_update_in_epilogue || std::ranges::any_of(runner.layout().slots, needs_sum))
             gradient_ = inside(model.parameters()).zeros();
-        if (options.accumulate > 1 || clip_norm_ > 0) hold_gradient(model, nullptr);
+        // A preconditioner needs the host within a step, which a device therefore cannot replay.
+        if (options.accumulate > 1 || clip_norm_ > 0 || (filters && on_device))
+            hold_gradient(model, nullptr);
     }
 
     /// From now on a step makes its whole gradient first, and sums it over the team, if any.
@@ -72,11 +86,15 @@ public:
     /// A step that is not accepted leaves the model untouched. A device may accept one for now, and
     /// refuse it in `take_fault`. Only a member of a team may have no rows.
     template <class Batch>
-    [[nodiscard]] verdict step(const goal_type& goal, const Batch& rows, update_type update) {
+    [[nodiscard]] verdict step(goal_type goal, const Batch& rows, update_type update) {
         if (!holds_gradient_ && !runner.takes_tiles(rows))
             runner.make_room(*goal.model, rows.rows());
         update.scratch = scratch_.data();
         update.summed_rows = goal.summed_rows();
+        if constexpr (filters) {
+            filter_.begin(update, goal.batch_rows);
+            goal.filter = &filter_;
+        }
         return holds_gradient_ ? step_held(goal, rows, update) : step_at_once(goal, rows, update);
     }
 
@@ -171,6 +189,7 @@ private:
 
     typename kernels_type<backend_type>::buffer scratch_;
     std::optional<tensor_storage<backend_type>> gradient_;
+    typename preconditioner_of<Optimiser, backend_type>::type filter_;
     double clip_norm_;
     bool holds_gradient_ = false;
     team<backend_type>* team_ = nullptr;

@@ -1,0 +1,66 @@
+// The two decompositions of small symmetric matrices that the preconditioners need, from Eigen.
+#pragma once
+
+// Eigen stays on the host, and GCC 12 warns wrongly of the intrinsics that it uses.
+#if defined(__CUDACC__) && !defined(EIGEN_NO_CUDA)
+#define EIGEN_NO_CUDA
+#endif
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+#if __has_include(<Eigen/Core>)
+#include <Eigen/Cholesky>
+#include <Eigen/Eigenvalues>
+#else
+#include <eigen3/Eigen/Cholesky>
+#include <eigen3/Eigen/Eigenvalues>
+#endif
+#pragma GCC diagnostic pop
+
+#include <algorithm>
+#include <cstddef>
+#include <vector>
+
+#include "nnet/core/matrix.hpp"
+
+// These are templates so that a program compiles only what it calls.
+namespace nnet::detail {
+
+template <class T>
+auto as_eigen(const matrix<T>& symmetric) {
+    using dense = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic>;
+    const auto size = static_cast<Eigen::Index>(symmetric.rows());
+    return dense{Eigen::Map<const dense>{symmetric.data(), size, size}};
+}
+
+/// Replaces a symmetric matrix with its eigenvectors, one to a row, and gives their values, the
+/// largest first. It gives none if it fails.
+template <class T>
+std::vector<T> diagonalise(matrix<T>& symmetric) {
+    using dense = decltype(as_eigen(symmetric));
+    const Eigen::SelfAdjointEigenSolver<dense> solver{as_eigen(symmetric)};
+    if (solver.info() != Eigen::Success) return {};
+    const std::size_t size = symmetric.rows();
+    std::vector<T> values(size);
+    for (std::size_t i = 0; i < size; ++i) {
+        values[size - 1 - i] = solver.eigenvalues().data()[i];
+        std::copy_n(solver.eigenvectors().data() + i * size, size,
+                    symmetric.row(size - 1 - i).begin());
+    }
+    return values;
+}
+
+/// Replaces a symmetric matrix with its inverse. Returns whether it was positive definite.
+template <class T>
+bool invert(matrix<T>& symmetric) {
+    using dense = decltype(as_eigen(symmetric));
+    const Eigen::LLT<dense> factors{as_eigen(symmetric)};
+    if (factors.info() != Eigen::Success) return false;
+    dense inverse = dense::Identity(factors.rows(), factors.rows());
+    factors.solveInPlace(inverse);
+    std::copy_n(inverse.data(), symmetric.size(), symmetric.data());
+    return true;
+}
+
+} // namespace nnet::detail

@@ -1,0 +1,89 @@
+// What both preconditioners do with rows on a backend, and with small matrices on the host.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "nnet/backend/backend.hpp"
+#include "nnet/core/extent.hpp"
+#include "nnet/core/matrix.hpp"
+#include "nnet/expr/functions.hpp"
+#include "nnet/expr/program.hpp"
+
+namespace nnet::detail {
+
+/// A matrix in a backend's memory, which grows to the largest that it has been.
+template <class Backend>
+class scratch_matrix {
+public:
+    using scalar = typename Backend::scalar;
+
+    /// Its values are unknown. Rows start on a cache line.
+    matrix_view<scalar> shaped(Backend& backend, shape size) {
+        const std::size_t stride = size.columns == 1 ? 1 : round_up(size.columns, 16);
+        if (room_ < size.rows * stride) {
+            values_ = kernels_of(backend).allocate(size.rows * stride);
+            room_ = size.rows * stride;
+        }
+        return {values_.data(), size.rows, size.columns, stride};
+    }
+
+    matrix_view<scalar> copy_of(Backend& backend, matrix_view<const scalar> values) {
+        const auto copy = shaped(backend, values.shape());
+        evaluate(backend, copy, values);
+        return copy;
+    }
+
+    matrix_view<const scalar> from_host(Backend& backend, const matrix<double>& values) {
+        const auto copy = shaped(backend, values.shape());
+        kernels_of(backend).upload(copy, matrix<scalar>{values});
+        return copy;
+    }
+
+    matrix_view<scalar> product(Backend& backend, factor<scalar> a, factor<scalar> b) {
+        const auto result = shaped(backend, {a.rows(), b.columns()});
+        kernels_of(backend).multiply(a, b, assign(result, expr::result));
+        return result;
+    }
+
+private:
+    typename kernels_type<Backend>::buffer values_ = {};
+    std::size_t room_ = 0;
+};
+
+/// On a device it waits.
+template <class Backend>
+matrix<double> on_host(Backend& backend, matrix_view<const typename Backend::scalar> values) {
+    matrix<typename Backend::scalar> copy(values.rows(), values.columns());
+    kernels_of(backend).download(copy, values);
+    return matrix<double>{copy.view()};
+}
+
+/// The dot product of each row of `a` with that of `b`, as a column.
+template <class Backend, class T = typename Backend::scalar>
+matrix<double> row_products(Backend& backend, scratch_matrix<Backend>& room,
+                            std::type_identity_t<matrix_view<const T>> a,
+                            std::type_identity_t<matrix_view<const T>> b) {
+    const auto sums = room.shaped(backend, {a.rows(), 1});
+    kernels_of(backend).map(a.shape(), assign(column_of(sums, 0), row_sum(a * b)));
+    return on_host(backend, sums);
+}
+
+inline double total(const matrix<double>& values) {
+    double sum = 0;
+    for (const double value : values.flat()) sum += value;
+    return sum;
+}
+
+/// One thread's memory for preconditioning one side of a product.
+template <class Backend>
+struct side_scratch {
+    scratch_matrix<Backend> result;
+    scratch_matrix<Backend> directions;
+    scratch_matrix<Backend> projections;
+    scratch_matrix<Backend> wide;
+    scratch_matrix<Backend> small;
+    scratch_matrix<Backend> factors;
+};
+
+} // namespace nnet::detail

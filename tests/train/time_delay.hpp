@@ -1,0 +1,69 @@
+// A time-delay network with every layer that groups columns, and a task for it. Tests share them,
+// and so their compile time.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "nnet/layer/block_affine.hpp"
+#include "nnet/layer/grouping.hpp"
+#include "nnet/layer/normalise.hpp"
+#include "nnet/loss/cross_entropy.hpp"
+#include "nnet/natural_gradient.hpp"
+#include "nnet/network/model.hpp"
+#include "nnet/network/window.hpp"
+#include "nnet/train/trainer.hpp"
+#include "support/backend.hpp"
+#include "support/races.hpp"
+#include "support/values.hpp"
+
+namespace test::delay_task {
+
+// clang-format off
+using network = nnet::sequential<
+    nnet::input<3>,
+    nnet::splice<-1, 0, 1>, nnet::affine<57>, nnet::pnorm<19>, nnet::normalise,
+    nnet::splice<-1, 2>, nnet::block_affine<36, 2>, nnet::maxout<18>,
+    nnet::splice<-3, 0, 1>, nnet::linear<6>, nnet::softmax, nnet::sum_group<2, 1, 3>>;
+// clang-format on
+
+inline constexpr nnet::context reach = nnet::context_of<network>();
+
+template <class Backend = tested>
+using on_examples = nnet::model<nnet::windowed<network>, Backend>;
+
+/// Each frame's label is the largest of three features at different times. All features have a
+/// large mean, which is what slows plain SGD down.
+struct utterance {
+    nnet::matrix<float> frames;
+    nnet::matrix<float> windows = nnet::windows_of(frames, reach);
+    std::vector<int> labels = {};
+
+    explicit utterance(std::size_t length, std::uint32_t seed = 1)
+        : frames{generator{seed}.values(length, 3, 2, 4)} {
+        for (std::size_t t = 0; t < length; ++t) {
+            const std::array rivals{windows(t, 3 * 1), windows(t, 3 * 5 + 1),
+                                    windows(t, 3 * 8 + 2)};
+            labels.push_back(static_cast<int>(std::ranges::max_element(rivals) - rivals.begin()));
+        }
+    }
+};
+
+inline constexpr nnet::natural_gradient natural{.rank_in = 4, .rank_out = 5, .update_period = 2};
+
+template <class Optimiser = nnet::natural_gradient, class Backend = tested>
+struct session {
+    on_examples<Backend> model{nnet::seed{1}};
+    nnet::trainer<on_examples<Backend>, nnet::cross_entropy<>, Optimiser> trainer;
+
+    explicit session(const nnet::trainer_options& options = {.batch = 32},
+                     const Optimiser& optimiser = natural)
+        : trainer{model, {}, optimiser, options} {
+        allow_hogwild_race(trainer);
+    }
+
+    [[nodiscard]] table parameters() const { return exact(model.parameters().flat()); }
+};
+
+} // namespace test::delay_task
