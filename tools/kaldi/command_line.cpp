@@ -87,6 +87,8 @@ void command_line::apply(const std::vector<std::string>& flags) {
         std::string name{ark::trimmed(flag.substr(0, equals))};
         std::ranges::replace(name, '_', '-');
         const std::string value{ark::trimmed(flag.substr(std::min(equals + 1, flag.size())))};
+        if (std::ranges::count(refused_, name) > 0)
+            fail("Kaldi's flag ", name, " is not supported");
         const CLI::Option* const known = flags_->get_option_no_throw(name);
         if (known == nullptr) fail("unknown flag ", ark::in_quotes(flag), "; --help lists them");
         const bool bare = equals == flag.size();

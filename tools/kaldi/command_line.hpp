@@ -34,6 +34,9 @@ public:
     void add(const std::string& names, float& value, const std::string& meaning);
     void add(const std::string& names, std::string& value, const std::string& meaning);
 
+    /// For a flag that Kaldi's program has and this one lacks, so that the error can say so.
+    void refuse(const std::string& name) { refused_.push_back(name); }
+
     /// Sets the flags' values, and gives the arguments after them. If there are not `least` to
     /// `most`, it prints the usage and ends the program with status 1.
     std::vector<std::string> parse(std::string_view usage, std::size_t least, std::size_t most);
@@ -55,6 +58,7 @@ private:
     std::string purpose_;
     std::vector<std::string> arguments_;
     std::unique_ptr<CLI::App> flags_;
+    std::vector<std::string> refused_;
     std::string usage_;
     std::string configuration_;
     int verbosity_ = 0;

@@ -1,13 +1,16 @@
-// Compiles every nnet1 layer for CUDA.
+// Compiles every nnet1 and nnet2 layer for CUDA.
 #include <memory>
 #include <optional>
 
 #include "engines.hpp"
 #include "nnet/cuda.hpp"
 #include "nnet/io/kaldi/nnet1/recipe/engine_on.hpp"
+#include "nnet/io/kaldi/nnet2/recipe/engine_on.hpp"
 
-tools::engine tools::cuda_engine(const nnet::kaldi::nnet1::description& model, nnet::seed origin,
-                                 bool required) {
+namespace {
+
+template <class Engine>
+std::unique_ptr<Engine> on_gpu(bool required, const auto&... arguments) {
     std::optional<nnet::cuda> backend;
     try {
         backend.emplace();
@@ -15,5 +18,17 @@ tools::engine tools::cuda_engine(const nnet::kaldi::nnet1::description& model, n
         if (required) throw;
         return nullptr;
     }
-    return std::make_unique<nnet::kaldi::nnet1::engine_on<nnet::cuda>>(model, origin, *backend);
+    return std::make_unique<Engine>(arguments..., *backend);
+}
+
+} // namespace
+
+tools::engine tools::cuda_engine(const nnet::kaldi::nnet1::description& model, nnet::seed origin,
+                                 bool required) {
+    return on_gpu<nnet::kaldi::nnet1::engine_on<nnet::cuda>>(required, model, origin);
+}
+
+tools::nnet2_engine tools::cuda_engine(const nnet::kaldi::nnet2::description& model,
+                                       nnet::seed origin, bool required) {
+    return on_gpu<nnet::kaldi::nnet2::engine_on<nnet::cuda>>(required, model, origin);
 }

@@ -7,16 +7,21 @@
 #include "nnet/core/thread_pool.hpp"
 #include "nnet/io/kaldi/nnet1/description.hpp"
 #include "nnet/io/kaldi/nnet1/recipe/engine.hpp"
+#include "nnet/io/kaldi/nnet2/recipe/engine.hpp"
 
 namespace tools {
 
 using engine = std::unique_ptr<nnet::kaldi::nnet1::engine>;
+using nnet2_engine = std::unique_ptr<nnet::kaldi::nnet2::engine>;
 
 /// The pool must outlive the engine.
 engine cpu_engine(nnet::kaldi::nnet1::description model, nnet::seed origin,
                   nnet::thread_pool& pool);
+nnet2_engine cpu_engine(nnet::kaldi::nnet2::description model, nnet::seed origin);
 
-/// Null if there is no GPU and none is `required`. Only a build with CUDA defines it.
+/// Null if there is no GPU and none is `required`. Only a build with CUDA defines these.
 engine cuda_engine(const nnet::kaldi::nnet1::description& model, nnet::seed origin, bool required);
+nnet2_engine cuda_engine(const nnet::kaldi::nnet2::description& model, nnet::seed origin,
+                         bool required);
 
 } // namespace tools

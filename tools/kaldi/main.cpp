@@ -11,6 +11,8 @@
 #include "command_line.hpp"
 #include "model_programs.hpp"
 #include "network_programs.hpp"
+#include "nnet2_model_programs.hpp"
+#include "nnet2_network_programs.hpp"
 
 namespace {
 
@@ -33,6 +35,17 @@ constexpr auto programs = std::to_array<program>({
      "Trains an epoch on chunks of several utterances, with truncated backprop."},
     {"nnet-train-multistream-perutt", tools::train_multistream_perutt,
      "Trains an epoch on groups of whole utterances."},
+    {"nnet-init", tools::init, "Makes a raw nnet2 net from a config."},
+    {"raw-nnet-copy", tools::raw_copy, "Copies a raw nnet2 net, to text or binary."},
+    {"nnet-am-copy", tools::am_copy, "Copies an nnet2 model, with changes to its rates and more."},
+    {"nnet-am-info", tools::am_info, "Prints the components of an nnet2 model."},
+    {"nnet-am-average", tools::am_average, "Averages the parameters of nnet2 models."},
+    {"nnet-compute", tools::compute, "Takes features through a raw nnet2 net."},
+    {"nnet-am-compute", tools::am_compute, "Takes features through an nnet2 model."},
+    {"nnet-compute-prob", tools::compute_prob, "Prints the mean log probability of examples."},
+    {"nnet-train-simple", tools::train_simple, "Trains an nnet2 model on examples."},
+    {"nnet-train-parallel", tools::train_parallel, "Trains an nnet2 model with Hogwild."},
+    {"nnet-train-ensemble", tools::train_ensemble, "Trains nnet2 models towards each other."},
 });
 
 int run(const program& chosen, const std::vector<std::string>& arguments) {

@@ -1,7 +1,7 @@
 # Builds one program, and a link to it under each of Kaldi's names. In a build for CUDA, or for its
 # host harness, they are made only on request, and honour --use-gpu.
 kaldi_by_default = get_option('cuda') == 'off'
-kaldi_sources = ['command_line.cpp', 'cpu_engine.cpp', 'main.cpp']
+kaldi_sources = ['command_line.cpp', 'cpu_engine.cpp', 'main.cpp', 'nnet2_engine.cpp']
 kaldi_dependencies = [nnet_dep, dependency('CLI11')]
 if get_option('cuda') == 'host'
   kaldi_sources += 'cuda_engine.cpp'
@@ -27,15 +27,26 @@ kaldi_program = executable(
 
 kaldi_links = []
 foreach name : [
+  'nnet-am-average',
+  'nnet-am-compute',
+  'nnet-am-copy',
+  'nnet-am-info',
+  'nnet-compute',
+  'nnet-compute-prob',
   'nnet-concat',
   'nnet-copy',
   'nnet-forward',
   'nnet-info',
+  'nnet-init',
   'nnet-initialize',
+  'nnet-train-ensemble',
   'nnet-train-frmshuff',
   'nnet-train-multistream',
   'nnet-train-multistream-perutt',
+  'nnet-train-parallel',
   'nnet-train-perutt',
+  'nnet-train-simple',
+  'raw-nnet-copy',
 ]
   kaldi_links += custom_target(
     output: name,

@@ -9,29 +9,13 @@
 #include <utility>
 
 #include "command_line.hpp"
+#include "model_output.hpp"
 #include "nnet/core/error.hpp"
 #include "nnet/io/kaldi/nnet1.hpp"
 
 namespace tools {
 
 namespace nnet1 = nnet::kaldi::nnet1;
-
-/// The flag --binary, and the writing that it governs.
-class model_output {
-public:
-    explicit model_output(command_line& line) : line_{&line} {
-        line.add("--binary", binary_, "Write the model in binary, not as text");
-    }
-
-    void write(const std::string& name, const nnet1::description& model) const {
-        using nnet::kaldi::format;
-        nnet1::write(name, model, binary_ ? format::binary : format::text, line_->allowed());
-    }
-
-private:
-    command_line* line_;
-    bool binary_ = true;
-};
 
 inline void initialize(command_line& line) {
     model_output out{line}; // NOLINT(misc-const-correctness): parsing sets its flag
@@ -45,8 +29,7 @@ inline void initialize(command_line& line) {
 
 inline void info(command_line& line) {
     const auto names = line.parse("MODEL", 1, 1);
-    nnet::detail::ark::write_whole(nnet::detail::ark::output_location("-", {}),
-                                   nnet1::summary(nnet1::read(names[0], line.allowed())));
+    print(nnet1::summary(nnet1::read(names[0], line.allowed())));
     line.log("Printed info about " + names[0]);
 }
 

@@ -12,6 +12,7 @@
 
 #include "command_line.hpp"
 #include "engines.hpp"
+#include "gpu_choice.hpp"
 #include "model_programs.hpp"
 #include "nnet/io/kaldi/nnet1/recipe/epoch.hpp"
 #include "nnet/io/kaldi/nnet1/recipe/forwarding.hpp"
@@ -19,21 +20,18 @@
 
 namespace tools {
 
-using nnet::detail::text;
-
 /// The flags that say where networks run, and which comes before the model.
 class hardware {
 public:
-    hardware(command_line& line, std::string use_gpu) : line_{&line}, use_gpu_{std::move(use_gpu)} {
-        line.add("--use-gpu", use_gpu_, "yes, wait, optional or no; for a build with CUDA");
+    hardware(command_line& line, std::string use_gpu) : line_{&line}, gpu_{line} {
+        gpu_.offer(std::move(use_gpu));
         line.add("--num-threads", threads_, "The CPU's threads, which change no result");
         line.add("--feature-transform", transform_, "A model that the features go through first");
     }
 
     /// It must not outlive this object. `name` is for messages.
     engine start(const std::string& name, nnet1::description model, nnet::seed origin = {}) {
-        if (use_gpu_ != "yes" && use_gpu_ != "wait" && use_gpu_ != "optional" && use_gpu_ != "no")
-            nnet::detail::fail("--use-gpu: expected yes, wait, optional or no, found ", use_gpu_);
+        gpu_.check();
         if (threads_ == 0) nnet::detail::fail("--num-threads: expected at least 1, found 0");
         return nnet::detail::blaming(name, [&] { return make(std::move(model), origin); });
     }
@@ -46,18 +44,12 @@ public:
 
 private:
     engine make(nnet1::description model, nnet::seed origin) {
-#ifdef NNET_WITH_CUDA
-        if (use_gpu_ != "no") {
-            if (engine found = cuda_engine(model, origin, use_gpu_ != "optional")) return found;
-            line_->log("There is no GPU, so the CPU is used", "WARNING");
-            use_gpu_ = "no";
-        }
-#endif
+        if (engine found = gpu_.engine_for(model, origin)) return found;
         return cpu_engine(std::move(model), origin, pool_ ? *pool_ : pool_.emplace(threads_));
     }
 
     command_line* line_;
-    std::string use_gpu_;
+    gpu_choice gpu_;
     std::size_t threads_ = 1;
     std::string transform_;
     std::optional<nnet::thread_pool> pool_;

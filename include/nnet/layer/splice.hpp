@@ -85,7 +85,9 @@ struct splicing {
                 pass.input.shape(),
                 assign(pass.output.slice_columns(k * width, width),
                        shifted_frames<T>{{}, time.grid(), pass.input, past, shift(pass.sizes, k)}));
-        const auto kept = pass.training ? pass.saved.slice_rows(0, time.streams) : matrix_view<T>{};
+        const auto kept = pass.training && pass.saved.size() > 0
+                              ? pass.saved.slice_rows(0, time.streams)
+                              : matrix_view<T>{};
         if (time.state.data() == nullptr)
             return kernels.map(kept.shape(), assign(kept, expr::zero));
         const auto counts = time.state.slice_columns(time.state.columns() - 1, 1);

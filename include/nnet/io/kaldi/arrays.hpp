@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -102,6 +103,26 @@ std::vector<Real> read_vector(const decoder& in) {
     std::vector<Real> values(size);
     convert_stored<Real>(bytes, values);
     return values;
+}
+
+/// In binary, the size byte of an int32 comes once, before the length and the values.
+inline std::vector<std::int32_t> read_integers(const decoder& in) {
+    std::vector<std::int32_t> values;
+    if (!in.binary()) {
+        read_bracketed(in, values, "a list of integers");
+        return values;
+    }
+    const std::size_t count = in.size("a length");
+    const std::string_view bytes = in.bytes().take(count, 4, "a list of integers");
+    for (std::size_t i = 0; i < count; ++i) values.push_back(number_at<std::int32_t>(bytes, i));
+    return values;
+}
+
+inline void write_integers(const encoder& out, std::span<const std::int32_t> values) {
+    if (out.binary()) out.size(values.size());
+    out.layout("[ ");
+    out.run(values);
+    out.layout("]\n");
 }
 
 /// Text is never compressed. Nor is an empty matrix, as Kaldi would misread what follows it.

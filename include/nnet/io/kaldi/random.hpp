@@ -1,6 +1,7 @@
 // The random numbers that Kaldi draws on Linux, so that one seed gives one model in both.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstddef>
@@ -40,15 +41,42 @@ public:
     }
 
     float gaussian(float deviation) {
-        const float radius = std::sqrt(-2 * std::log(open_unit()));
-        const auto angle = static_cast<float>(2 * std::numbers::pi * open_unit());
-        return scale_and_shift(radius * std::cos(angle), deviation, 0);
+        return gaussian_pair([this] { return next(); }, deviation)[0];
+    }
+
+    /// As Kaldi's `SetRandn`, which starts a generator of its own from one number of this one. Each
+    /// row takes whole pairs.
+    void fill_gaussian(matrix_view<float> values, float deviation) {
+        auto draw = [state = static_cast<std::uint32_t>(next()) + 27437U]() mutable {
+            return reentrant_next(state);
+        };
+        for (std::size_t row = 0; row < values.rows(); ++row)
+            for (std::size_t j = 0; j < values.columns(); j += 2)
+                std::copy_n(gaussian_pair(draw, deviation).begin(),
+                            std::min<std::size_t>(2, values.columns() - j), &values(row, j));
     }
 
 private:
     static constexpr std::size_t lag = 31;
 
-    float open_unit() { return static_cast<float>((next() + 1.0) / (most + 2.0)); }
+    /// The method of Box and Muller.
+    static std::array<float, 2> gaussian_pair(auto&& draw, float deviation) {
+        const auto open_unit = [&] { return static_cast<float>((draw() + 1.0) / (most + 2.0)); };
+        const float radius = std::sqrt(-2 * std::log(open_unit()));
+        const auto angle = static_cast<float>(2 * std::numbers::pi * open_unit());
+        return {scale_and_shift(radius * std::cos(angle), deviation, 0),
+                scale_and_shift(radius * std::sin(angle), deviation, 0)};
+    }
+
+    /// The sequence of glibc's `rand_r`: 11, 10 and 10 bits from three steps of a congruence.
+    static std::int32_t reentrant_next(std::uint32_t& state) {
+        std::uint32_t value = 0;
+        for (const unsigned bits : {11U, 10U, 10U}) {
+            state = state * 1103515245U + 12345U;
+            value = value << bits | (state >> 16U) % (1U << bits);
+        }
+        return static_cast<std::int32_t>(value);
+    }
 
     std::array<std::uint32_t, lag> state_{};
     std::size_t place_ = 0;

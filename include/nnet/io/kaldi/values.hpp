@@ -104,6 +104,22 @@ struct codec<kaldi::labels> {
     }
 };
 
+/// A count, and so many ids with their weights.
+inline std::vector<sparse_entry<float>> read_pairs(const decoder& in) {
+    std::vector<sparse_entry<float>> pairs;
+    for (std::size_t left = in.size("a number of pairs"); left > 0; --left)
+        pairs.push_back({in.number<std::int32_t>(), in.number<float>()});
+    return pairs;
+}
+
+/// Without their count.
+inline void write_pairs(const encoder& out, std::span<const sparse_entry<float>> pairs) {
+    for (const auto [id, weight] : pairs) {
+        out.number(id);
+        out.number(weight);
+    }
+}
+
 /// In binary, the number of frames, and for each the number of pairs and the pairs. In text, one
 /// line with each frame in brackets.
 template <>
@@ -112,18 +128,9 @@ struct codec<kaldi::posteriors> {
 
     static kaldi::posteriors read(const decoder& in) {
         kaldi::posteriors frames;
-        std::vector<sparse_entry<float>> pairs;
         const std::size_t count = in.binary() ? read_count(in, "posteriors") : 0;
-        for (std::size_t t = 0; in.binary() ? t < count : line_goes_on(in.bytes()); ++t) {
-            pairs.clear();
-            if (in.binary()) {
-                for (std::size_t left = in.size("a number of pairs"); left > 0; --left)
-                    pairs.push_back({in.number<std::int32_t>(), in.number<float>()});
-            } else {
-                read_text_frame(in, pairs);
-            }
-            frames.add_row(pairs);
-        }
+        for (std::size_t t = 0; in.binary() ? t < count : line_goes_on(in.bytes()); ++t)
+            frames.add_row(in.binary() ? read_pairs(in) : read_text_frame(in));
         return frames;
     }
 
@@ -132,17 +139,15 @@ struct codec<kaldi::posteriors> {
         for (std::size_t t = 0; t < frames.rows(); ++t) {
             if (out.binary()) out.size(frames.row(t).size());
             out.layout("[ ");
-            for (const auto [id, weight] : frames.row(t)) {
-                out.number(id);
-                out.number(weight);
-            }
+            write_pairs(out, frames.row(t));
             out.layout("] ");
         }
         out.layout("\n");
     }
 
 private:
-    static void read_text_frame(const decoder& in, std::vector<sparse_entry<float>>& pairs) {
+    static std::vector<sparse_entry<float>> read_text_frame(const decoder& in) {
+        std::vector<sparse_entry<float>> pairs;
         source& bytes = in.bytes();
         if (!bytes.accept("["))
             in.reject("\"[\", the start of a frame of posteriors",
@@ -153,6 +158,7 @@ private:
             pairs.push_back({id, in.text_number<float>()});
         }
         bytes.skip(1);
+        return pairs;
     }
 };
 
@@ -176,7 +182,8 @@ void encode(std::string& bytes, typename codec<Value>::view value, kaldi::format
 
 namespace nnet::kaldi {
 
-/// A `matrix` or a `std::vector` of `float` or `double`, `labels`, `posteriors`, or a `float`.
+/// A `matrix` or a `std::vector` of `float` or `double`, `labels`, `posteriors`, a `float`, or an
+/// `nnet2::example`.
 template <class Value>
 concept table_value = requires { typename detail::ark::codec<Value>::view; };
 

@@ -68,7 +68,7 @@ inline void fix_slopes(role wanted, part& found) {
 inline bool alike(const part& wanted, const part& found) {
     if (wanted.mark == part_kind::split) return found.mark == part_kind::fork;
     if (wanted.mark == part_kind::split_end) return found.joins;
-    return wanted.mark == found.mark && wanted.what == found.what &&
+    return wanted.mark == found.mark && found.is(wanted.what, wanted.name) &&
            fits(wanted.widths.input, found.widths.input) &&
            fits(wanted.widths.output, found.widths.output) &&
            (wanted.sizes == std::vector{dynamic} ||

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <numeric>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "nnet/core/error.hpp"
@@ -48,6 +49,11 @@ struct part {
     float boost = 1; ///< What the settings of other components have multiplied its rates by.
 
     [[nodiscard]] bool is_layer() const { return mark == part_kind::layer; }
+
+    /// Layers that nnet1 lacks are told apart by their names.
+    [[nodiscard]] bool is(role its_role, std::string_view its_name) const {
+        return what == its_role && (what != role::other || !is_layer() || name == its_name);
+    }
 };
 
 using parts = std::vector<part>;

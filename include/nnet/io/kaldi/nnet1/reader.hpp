@@ -102,16 +102,7 @@ public:
         }
     }
 
-    void integers(std::vector<std::int32_t>& values) const {
-        if (!in_.binary()) {
-            ark::read_bracketed(in_, values, "a list of integers");
-            return;
-        }
-        const std::size_t count = in_.size("a length");
-        const std::string_view bytes = in_.bytes().take(count, 4, "a list of integers");
-        for (std::size_t i = 0; i < count; ++i)
-            values.push_back(ark::number_at<std::int32_t>(bytes, i));
-    }
+    void integers(std::vector<std::int32_t>& values) const { values = ark::read_integers(in_); }
 
     void arrays(component& c, std::size_t first = 0, std::size_t last = dynamic) const {
         check_settings(c);

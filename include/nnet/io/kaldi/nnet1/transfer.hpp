@@ -100,7 +100,7 @@ bool add_as(blueprint_parts<Network>& plan, const part& one) {
     constexpr part_rule rule = rule_of<Layer>;
     constexpr bool open = rule.gives.value_or(dynamic) == dynamic &&
                           std::ranges::count(rule.sizes, dynamic) == std::ssize(rule.sizes);
-    if (!open || role_of<Layer> != one.what) return false;
+    if (!open || !one.is(role_of<Layer>, name_of<Layer>())) return false;
     plan.add_layer(Layer{}, widths_for(std::span{&rule_of<Layer>, 1}, 0, &one));
     return true;
 }

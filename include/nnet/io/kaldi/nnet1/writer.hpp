@@ -56,12 +56,7 @@ public:
             write_field(out_, all[i], c.settings);
     }
 
-    void integers(std::span<const std::int32_t> values) const {
-        if (out_.binary()) out_.size(values.size());
-        out_.layout("[ ");
-        out_.run(values);
-        out_.layout("]\n");
-    }
+    void integers(std::span<const std::int32_t> values) const { ark::write_integers(out_, values); }
 
     void arrays(const component& c, std::size_t first = 0, std::size_t last = dynamic) const {
         const std::vector<array_form> forms = forms_of(c);
