@@ -26,6 +26,8 @@ public:
         return static_cast<std::uint32_t>(column) / size_;
     }
 
+    [[nodiscard]] NNET_KERNEL_INLINE std::uint32_t size() const { return size_; }
+
 private:
     std::uint32_t size_;
 };
@@ -86,7 +88,10 @@ struct group_values : expr::operand<group_values<Groups, T>> {
 
     template <class Lanes>
     NNET_KERNEL_INLINE auto operator()(const cursor<Lanes>& here) const {
-        return here.lanes.each(*this, here.row);
+        if constexpr (requires { here.lanes.load_repeated(view.data(), 1, groups.size()); })
+            return here.lanes.load_repeated(&view(here.row, 0), view.columns(), groups.size());
+        else
+            return here.lanes.each(*this, here.row);
     }
 
     [[nodiscard]] NNET_KERNEL_INLINE T at(std::size_t row, std::size_t column) const {

@@ -1,6 +1,7 @@
 // Lanes of one vector, and the loop that carries them across a row.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -77,6 +78,21 @@ struct vector_lanes : vector_math {
         for (std::size_t lane = 0; lane < count; ++lane)
             values[lane] = source.at(row, column + lane);
         return hn::Load(float_tag{}, values.data());
+    }
+
+    /// From a row of `size` values, each of which stands for `times` columns.
+    [[nodiscard]] NNET_ALWAYS_INLINE vector load_repeated(const float* row, std::size_t size,
+                                                          std::uint32_t times) const {
+        const std::size_t first = static_cast<std::uint32_t>(column) / times;
+        const vector values = first + lane_count <= size ? hn::LoadU(float_tag{}, row + first)
+                                                         : load_first(row + first, size - first);
+        // Counted from the next value's first column, the places are small, so floats are exact.
+        const auto before = static_cast<float>(std::min((first + 1) * times - column, lane_count));
+        const vector places = hn::Add(vector_lanes<fill::whole>{}.indices(), all(0.5F - before));
+        const vector later = hn::MulAdd(
+            places, all(1 / static_cast<float>(std::min<std::size_t>(times, lane_count))), all(1));
+        const auto lanes = hn::ConvertTo(hn::RebindToSigned<float_tag>{}, later);
+        return hn::TableLookupLanes(values, hn::IndicesFromVec(float_tag{}, lanes));
     }
 
     [[nodiscard]] vector dots(const float* a, const float* b, std::size_t rows,

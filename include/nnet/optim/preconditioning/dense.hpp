@@ -1,13 +1,17 @@
 // The two decompositions of small symmetric matrices that the preconditioners need, from Eigen.
 #pragma once
 
-// Eigen stays on the host, and GCC 12 warns wrongly of the intrinsics that it uses.
+// Eigen stays on the host. GCC 12 warns wrongly of the intrinsics that it uses, and at -O2 would
+// leave the loop of its plane rotations, which is most of the work, without vectors.
 #if defined(__CUDACC__) && !defined(EIGEN_NO_CUDA)
 #define EIGEN_NO_CUDA
 #endif
-#pragma GCC diagnostic push
 #ifndef __clang__
+#pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC push_options
+#pragma GCC optimize("vect-cost-model=dynamic")
 #endif
 #if __has_include(<Eigen/Core>)
 #include <Eigen/Cholesky>
@@ -16,7 +20,10 @@
 #include <eigen3/Eigen/Cholesky>
 #include <eigen3/Eigen/Eigenvalues>
 #endif
+#ifndef __clang__
+#pragma GCC pop_options
 #pragma GCC diagnostic pop
+#endif
 
 #include <algorithm>
 #include <cstddef>

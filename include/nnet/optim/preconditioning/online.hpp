@@ -1,188 +1,66 @@
-// A running estimate of the second moment of rows, and their product with its inverse (Povey, Zhang
-// and Khudanpur, 2015, appendix B).
+// A running estimate of the second moment of rows, which any number of threads share.
 #pragma once
 
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
-#include <memory>
+#include <deque>
 #include <mutex>
-#include <numeric>
 #include <span>
-#include <utility>
 #include <vector>
 
-#include "nnet/optim/preconditioning/dense.hpp"
+#include "nnet/optim/preconditioning/low_rank.hpp"
 #include "nnet/optim/preconditioning/rows.hpp"
 
 namespace nnet::detail {
 
-struct online_options {
-    double alpha = 4;
-    double history = 2000;
-    std::size_t period = 1;
-    double unit = 1; ///< The rows count as if they were so many times as large.
-};
-
-/// The moment is V' diag(d) V + rho I, where V has orthonormal rows. One thread's copy of it.
-template <class Backend>
-struct low_rank_moment {
-    using scalar = typename Backend::scalar;
-    using rows = matrix_view<const scalar>;
-
-    static constexpr double least = 1e-10;
-
-    Backend* backend;
-    side_scratch<Backend>* room;
-    matrix_view<scalar> v;
-    std::vector<double> d;
-    double rho = least;
-
-    /// A guess that covers every column, improved three times.
-    void start(rows x, double squares, const online_options& options) {
-        matrix<double> guess(v.rows(), v.columns());
-        for (std::size_t j = 0; j < v.columns(); ++j)
-            guess(j % v.rows(), j) = j < v.rows() ? 1.1 : 1;
-        set_orthonormal(guess);
-        for (int round = 0; round < 3; ++round) refresh(x, project(x), squares, options);
-    }
-
-    [[nodiscard]] matrix_view<scalar> project(rows x) const {
-        return room->projections.product(*backend, {x}, transposed(v));
-    }
-
-    /// X times the inverse of the moment, up to a factor, after `alpha` times its mean has been
-    /// added to its diagonal. `h` is X V'.
-    [[nodiscard]] matrix_view<scalar> divide(rows x, rows h, double alpha) const {
-        const double beta = rho * (1 + alpha) + alpha * sum(d) / static_cast<double>(v.columns());
-        matrix<double> shares(1, d.size());
-        for (std::size_t i = 0; i < d.size(); ++i) shares(0, i) = d[i] / (d[i] + beta);
-        const auto removed = room->wide.shaped(*backend, h.shape());
-        evaluate(*backend, removed, h * per_column(room->factors.from_host(*backend, shares)));
-        const auto result = room->result.shaped(*backend, x.shape());
-        kernels_of(*backend).multiply({removed}, {v}, assign(result, x - expr::result));
-        return result;
-    }
-
-    /// One step of the power method on a blend of the moment with that of X. Returns false, with
-    /// nothing changed, if the numbers are out of range.
-    bool refresh(rows x, rows h, double squares, const online_options& options) {
-        const auto count = static_cast<double>(x.rows());
-        const double eta = std::min(0.9, -std::expm1(-count / options.history));
-        const double weight = eta / count * options.unit * options.unit;
-        const double trace =
-            weight * squares + (1 - eta) * (static_cast<double>(v.columns()) * rho + sum(d));
-
-        // Y is in units of the trace, so that its squares stay within the range of floats.
-        matrix<double> kept(d.size(), 1);
-        for (std::size_t i = 0; i < d.size(); ++i) kept(i, 0) = (1 - eta) * (d[i] + rho) / trace;
-        const auto old = column_of(room->factors.from_host(*backend, kept), 0);
-        const auto y = room->wide.shaped(*backend, v.shape());
-        kernels_of(*backend).multiply(transposed(h), {x},
-                                      assign(y, weight / trace * expr::result + old * v));
-        matrix<double> u = gram(y);
-        std::vector<double> s = std::isfinite(total(u)) ? diagonalise(u) : std::vector<double>{};
-        if (s.empty()) return false;
-
-        const double floor = std::max((1 - eta) * rho / trace, 1e-15);
-        const bool shaky = s.back() < floor * floor || s.front() > 1e6 * s.back();
-        for (std::size_t i = 0; i < s.size(); ++i) {
-            const double root = std::sqrt(std::max(s[i], floor * floor));
-            for (double& value : u.row(i)) value /= root;
-            s[i] = root * trace;
-        }
-        kernels_of(*backend).multiply({room->small.from_host(*backend, u)}, {y},
-                                      assign(v, expr::result));
-        if (shaky) repair();
-
-        const double rest = (trace - sum(s)) / static_cast<double>(v.columns() - v.rows());
-        const double lowest = std::max(least, 5e-4 * s.front());
-        for (std::size_t i = 0; i < s.size(); ++i) d[i] = std::max(s[i] - rest, lowest);
-        rho = std::max(rest, lowest);
-        return true;
-    }
-
-private:
-    static double sum(std::span<const double> values) {
-        return std::accumulate(values.begin(), values.end(), 0.0);
-    }
-
-    [[nodiscard]] matrix<double> gram(rows y) const {
-        return on_host(*backend, room->small.product(*backend, {y}, transposed(y)));
-    }
-
-    void repair() {
-        matrix<double> overlaps = gram(v);
-        for (std::size_t i = 0; i < overlaps.rows(); ++i) overlaps(i, i) -= 1;
-        if (!std::ranges::all_of(overlaps.flat(), [](double x) { return std::abs(x) <= 1e-3; }))
-            set_orthonormal(on_host(*backend, v));
-    }
-
-    /// Gram-Schmidt. A row that the earlier ones span gives way to an axis that they do not.
-    void set_orthonormal(matrix<double> basis) {
-        for (std::size_t i = 0, axis = 0; i < basis.rows();) {
-            const std::span<double> row = basis.row(i);
-            const auto along = [row](std::span<const double> other) {
-                return std::transform_reduce(row.begin(), row.end(), other.begin(), 0.0);
-            };
-            const double before = along(row);
-            for (std::size_t k = 0; k < i; ++k) {
-                const std::span<const double> earlier = basis.row(k);
-                const double share = along(earlier);
-                for (std::size_t j = 0; j < row.size(); ++j) row[j] -= share * earlier[j];
-            }
-            if (const double after = along(row); after > 1e-10 * before) {
-                for (double& value : row) value /= std::sqrt(after);
-                ++i;
-            } else {
-                std::ranges::fill(row, 0);
-                row[axis++ % row.size()] = 1;
-            }
-        }
-        kernels_of(*backend).upload(v, matrix<scalar>{basis});
-    }
-};
-
-/// The moment that all threads share. Each works on a copy, and only one at a time improves it.
+/// Threads read the latest V, while one at a time writes the next beside it. A thread that finds
+/// another doing so leaves the estimate as it is.
 template <class Backend>
 class online_estimate {
     using scalar = typename Backend::scalar;
+    using moment = low_rank_moment<Backend>;
 
 public:
     online_estimate(const Backend& backend, std::size_t columns, std::size_t rank)
-        : backend_{backend}, v_{storage_.shaped(backend_, {std::min(rank, columns - 1), columns})},
-          d_(v_.rows(), low_rank_moment<Backend>::least) {}
+        : backend_{backend}, shape_{std::min(rank, columns - 1), columns},
+          d_(shape_.rows, moment::least), latest_{&unused_version()} {}
 
     /// X times the inverse of the estimate, up to a factor. Then the estimate learns from X.
     matrix_view<scalar> precondition(Backend& backend, side_scratch<Backend>& room,
                                      matrix_view<const scalar> x, double squares,
                                      const online_options& options) {
-        if (v_.rows() == 0 || !std::isfinite(squares)) return room.result.copy_of(backend, x);
+        if (shape_.rows == 0 || !std::isfinite(squares)) return room.result.copy_of(backend, x);
+        turn mine{this};
         std::unique_lock lock{mutex_};
-        low_rank_moment<Backend> own{&backend, &room, room.directions.copy_of(backend, v_), d_,
-                                     rho_};
         if (refreshes_ == 0 && !refreshing_) {
-            own.start(x, squares, options);
-            keep(own);
+            version& first = unused_version();
+            moment guess{&backend, &room, first.v, std::vector(shape_.rows, moment::least)};
+            guess.start(x, squares, options);
+            publish(guess, first);
         }
-        const bool refreshes = !refreshing_ && (refreshes_ < 10 || skipped_ + 1 >= options.period);
-        skipped_ = refreshes ? 0 : skipped_ + 1;
-        refreshing_ = refreshing_ || refreshes;
-        const turn taken{refreshes ? this : nullptr};
+        mine.read = latest_;
+        ++latest_->users;
+        if (!refreshing_ && (refreshes_ < 10 || skipped_ + 1 >= options.period)) {
+            mine.written = &unused_version();
+            refreshing_ = true;
+        }
+        skipped_ = mine.written == nullptr ? skipped_ + 1 : 0;
+        moment own{&backend, &room, latest_->v, d_, rho_};
         lock.unlock();
 
         const auto h = own.project(x);
         const auto result = own.divide(x, h, options.alpha);
-        if (refreshes && own.refresh(x, h, squares, options)) {
-            const std::lock_guard again{mutex_};
-            keep(own);
+        if (mine.written != nullptr && own.refresh(x, h, squares, options, mine.written->v)) {
+            lock.lock();
+            publish(own, *mine.written);
             ++refreshes_;
         }
         return result;
     }
 
     /// Two counters, rho, d and V.
-    [[nodiscard]] std::size_t size() const { return 3 + d_.size() + v_.size(); }
+    [[nodiscard]] std::size_t size() const { return 3 + d_.size() + shape_.size(); }
 
     void save(std::span<scalar> to) const {
         to[0] = static_cast<scalar>(std::min<std::size_t>(refreshes_, 10));
@@ -190,7 +68,8 @@ public:
         to[2] = static_cast<scalar>(rho_);
         if (d_.empty()) return;
         std::ranges::transform(d_, &to[3], [](double value) { return static_cast<scalar>(value); });
-        kernels_of(backend_).download({&to[3 + d_.size()], v_.rows(), v_.columns()}, v_);
+        kernels_of(backend_).download({&to[3 + d_.size()], shape_.rows, shape_.columns},
+                                      latest_->v);
     }
 
     void restore(std::span<const scalar> from) {
@@ -199,31 +78,55 @@ public:
         rho_ = from[2];
         if (d_.empty()) return;
         std::copy_n(&from[3], d_.size(), d_.begin());
-        kernels_of(backend_).upload(v_, {&from[3 + d_.size()], v_.rows(), v_.columns()});
+        kernels_of(backend_).upload(latest_->v,
+                                    {&from[3 + d_.size()], shape_.rows, shape_.columns});
     }
 
 private:
-    struct end_turn {
-        void operator()(online_estimate* estimate) const {
+    struct version {
+        scratch_matrix<Backend> storage;
+        matrix_view<scalar> v;
+        std::size_t users = 0;
+    };
+
+    /// Gives back what one call has taken.
+    struct turn {
+        online_estimate* estimate;
+        version* read = nullptr;
+        version* written = nullptr;
+
+        explicit turn(online_estimate* owner) : estimate{owner} {}
+        turn(const turn&) = delete;
+        turn& operator=(const turn&) = delete;
+        ~turn() {
             const std::lock_guard lock{estimate->mutex_};
-            estimate->refreshing_ = false;
+            if (read != nullptr) --read->users;
+            if (written != nullptr) estimate->refreshing_ = false;
         }
     };
-    using turn = std::unique_ptr<online_estimate, end_turn>;
 
-    /// Rounds as a checkpoint does, so that a run goes on from one with the same bits.
-    void keep(low_rank_moment<Backend>& own) {
-        evaluate(*own.backend, v_, matrix_view<const scalar>{own.v});
-        for (double& value : own.d) value = static_cast<scalar>(value);
-        d_ = own.d;
-        rho_ = own.rho = static_cast<scalar>(own.rho);
+    version& unused_version() {
+        for (version& one : versions_)
+            if (one.users == 0 && &one != latest_) return one;
+        version& added = versions_.emplace_back();
+        added.v = added.storage.shaped(backend_, shape_);
+        return added;
     }
 
-    mutable Backend backend_; ///< For copies to and from the host.
-    scratch_matrix<Backend> storage_;
-    matrix_view<scalar> v_;
+    /// Rounds as a checkpoint does, so that a run goes on from one with the same bits.
+    void publish(const moment& learnt, version& its) {
+        std::ranges::transform(learnt.d, d_.begin(),
+                               [](double value) { return static_cast<scalar>(value); });
+        rho_ = static_cast<scalar>(learnt.rho);
+        latest_ = &its;
+    }
+
+    mutable Backend backend_; ///< For memory, and for copies to and from the host.
+    shape shape_;
     std::vector<double> d_;
-    double rho_ = low_rank_moment<Backend>::least;
+    double rho_ = moment::least;
+    std::deque<version> versions_;
+    version* latest_;
     std::size_t refreshes_ = 0;
     std::size_t skipped_ = 0;
     bool refreshing_ = false;

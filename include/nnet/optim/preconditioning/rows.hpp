@@ -79,7 +79,6 @@ inline double total(const matrix<double>& values) {
 template <class Backend>
 struct side_scratch {
     scratch_matrix<Backend> result;
-    scratch_matrix<Backend> directions;
     scratch_matrix<Backend> projections;
     scratch_matrix<Backend> wide;
     scratch_matrix<Backend> small;
