@@ -57,6 +57,7 @@ void train(model& net, const vocabulary& words, const examples& training,
         const auto start = std::chrono::steady_clock::now();
         const std::clock_t cpu_start = std::clock();
 
+        nnet::progress_bar bar;
         for (std::size_t done = 0; done < order.size();) {
             now.rows = std::min(Recipe::batch, order.size() - done);
             now.rows_seen += now.rows;
@@ -72,8 +73,14 @@ void train(model& net, const vocabulary& words, const examples& training,
 
             if (trainer.steps() % 16 == 0 || done == order.size()) {
                 const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-                nnet::progress_bar{}(
-                    {epoch, done, order.size(), time.count(), {&trainer.statistics(), 1}});
+                bar({.epoch = epoch,
+                     .steps = trainer.steps(),
+                     .rows_done = done,
+                     .rows = order.size(),
+                     .finished = done == order.size(),
+                     .seconds = time.count(),
+                     .rows_per_second = static_cast<double>(done) / time.count(),
+                     .statistics = {&trainer.statistics(), 1}});
             }
         }
 
