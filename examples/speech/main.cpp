@@ -2,6 +2,7 @@
 //
 // The folder holds {train,valid,test}.{feats.ark,digit.txt,speaker.txt}, with 40 features and two
 // labels for each frame, and an nnet1 `feature_transform` that splices and normalises the frames.
+// With --time-delay it trains a p-norm time-delay network with natural gradient instead.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -12,6 +13,7 @@
 #include <nnet/io/kaldi/networks.hpp>
 #include <nnet/io/kaldi/tables.hpp>
 #include <nnet/io/safetensors.hpp>
+#include <nnet/natural_gradient.hpp>
 #include <nnet/nnet.hpp>
 #include <ranges>
 #include <stdexcept>
@@ -31,11 +33,23 @@ constexpr std::size_t longest_utterance = 6000;
 using front_end = nnet::sequential<
     nnet::input<40>, nnet::splice_range<-5, 5>, kaldi::nnet1::add_shift, kaldi::nnet1::rescale>;
 
-using recogniser = nnet::sequential<
+using heads = nnet::split<nnet::sequential<nnet::affine<digits>, nnet::softmax>,
+                          nnet::sequential<nnet::affine<6>, nnet::softmax>>;
+
+using feed_forward = nnet::sequential<
     nnet::input<11 * 40>,
     nnet::repeat<3, nnet::affine<512>, nnet::relu, nnet::dropout<0.1>>,
-    nnet::split<nnet::sequential<nnet::affine<digits>, nnet::softmax>,
-                nnet::sequential<nnet::affine<6>, nnet::softmax>>>;
+    heads>;
+
+using hidden = nnet::sequential<nnet::affine<512>, nnet::pnorm<128>, nnet::normalise>;
+
+// Its splices reach 5 frames each way, so it takes the same rows of 11 frames.
+using time_delay = nnet::windowed<nnet::sequential<
+    nnet::input<40>,
+    nnet::splice_range<-2, 2>, hidden,
+    nnet::splice<-1, 1>, hidden,
+    nnet::splice<-2, 2>, hidden,
+    heads>>;
 // clang-format on
 
 /// Joins an utterance's features to its labels, which it looks up by key.
@@ -71,7 +85,7 @@ auto utterances(const nnet::model<front_end>& transform, const std::string& stem
 }
 
 /// An utterance's digit is the one with the largest sum of log posteriors over its frames.
-void recognise(const nnet::model<recogniser>& model, auto&& test) {
+void recognise(const auto& model, auto&& test) {
     nnet::workspace work{model, nnet::max_rows{longest_utterance}};
     std::size_t right = 0;
     std::size_t count = 0;
@@ -89,15 +103,8 @@ void recognise(const nnet::model<recogniser>& model, auto&& test) {
     std::cout << "utterances: " << right << " of " << count << " digits right\n";
 }
 
-} // namespace
-
-int main(int argc, char** argv) try {
-    const std::vector<std::string> arguments(argv + 1, argv + argc);
-    if (arguments.size() != 2 || arguments[0].starts_with('-')) {
-        std::cerr << "Usage: speech DATA_FOLDER MODEL_TO_WRITE\n";
-        return 2;
-    }
-    const std::string folder = arguments[0] + '/';
+template <class Network, class Optimiser>
+void train(const std::string& folder, const std::string& output, const Optimiser& optimiser) {
     const auto transform = kaldi::nnet1::load<nnet::model<front_end>>(folder + "feature_transform");
 
     // Each pass opens the archive again. The utterances are sorted, so the buffer must span them.
@@ -106,18 +113,34 @@ int main(int argc, char** argv) try {
                             {.buffer = 131'072}};
     };
 
-    nnet::model<recogniser> model{nnet::seed{1}};
+    nnet::model<Network> model{nnet::seed{1}};
     nnet::trainer trainer{
-        model, std::array<nnet::cross_entropy<>, 2>{}, nnet::adam{}, {.batch = 256, .threads = 2}};
+        model, std::array<nnet::cross_entropy<>, 2>{}, optimiser, {.batch = 256, .threads = 2}};
     trainer.on_epoch([](const nnet::epoch_report& report) {
         std::cout << report << '\n' << std::flush;
     });
     trainer.fit(frames("train"), frames("valid"), {.epochs = 10, .newbob = nnet::newbob{}});
-    nnet::save(model, arguments[1]);
+    nnet::save(model, output);
 
     const auto [digit, speaker] = trainer.evaluate(frames("test"));
     std::cout << "digits: " << digit << "\nspeakers: " << speaker << '\n';
     recognise(model, utterances(transform, folder + "test"));
+}
+
+} // namespace
+
+int main(int argc, char** argv) try {
+    std::vector<std::string> arguments(argv + 1, argv + argc);
+    const bool delays = std::erase(arguments, "--time-delay") > 0;
+    if (arguments.size() != 2 || arguments[0].starts_with('-')) {
+        std::cerr << "Usage: speech [--time-delay] DATA_FOLDER MODEL_TO_WRITE\n";
+        return 2;
+    }
+    const std::string folder = arguments[0] + '/';
+    if (delays)
+        train<time_delay>(folder, arguments[1], nnet::natural_gradient{.update_period = 4});
+    else
+        train<feed_forward>(folder, arguments[1], nnet::adam{});
 } catch (const std::exception& error) {
     std::cerr << "speech: " << error.what() << '\n';
     return 1;

@@ -48,12 +48,18 @@ class Speech(unittest.TestCase):
         for part, takes in (("train", 3), ("valid", 1), ("test", 1)):
             write_part(self.folder / part, takes)
 
-    def attempt(self) -> subprocess.CompletedProcess[str]:
-        command = [PROGRAM, self.folder, self.folder / "model"]
+    def attempt(self, *flags: str) -> subprocess.CompletedProcess[str]:
+        command = [PROGRAM, *flags, self.folder, self.folder / "model"]
         return subprocess.run(command, capture_output=True, text=True, check=False)
 
     def test_both_heads_learn(self) -> None:
-        outcome = self.attempt()
+        self.check_learns(self.attempt())
+
+    def test_a_time_delay_network_learns_with_natural_gradient(self) -> None:
+        self.check_learns(self.attempt("--time-delay"))
+        self.assertIn(b"pnorm", (self.folder / "model").read_bytes())
+
+    def check_learns(self, outcome: subprocess.CompletedProcess[str]) -> None:
         self.assertEqual(outcome.returncode, 0, outcome.stderr)
         accuracies = [float(share) for share in re.findall(r"accuracy ([\d.]+) %", outcome.stdout)]
         self.assertEqual(len(accuracies), 2)
