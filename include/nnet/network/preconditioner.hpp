@@ -116,8 +116,9 @@ public:
         if (limit > 0 && change > limit) scale *= limit / change;
         evaluate(backend, a.values, a.values * scale);
         if (!has_bias) return {g.values, a.values, {}};
-        const auto bias = room.out.wide.shaped(backend, dy.shape());
-        evaluate(backend, bias, g.values * column_of(rows{a.values}, x.columns()));
+        const auto bias = room.out.factors.shaped(backend, {1, dy.columns()});
+        sum_columns(backend, dy.shape(), g.values * column_of(rows{a.values}, x.columns()),
+                    assign(bias, expr::result));
         return {g.values, a.values.slice_columns(0, x.columns()), bias};
     }
 

@@ -1,23 +1,27 @@
 // The two decompositions of small symmetric matrices that the preconditioners need, from Eigen.
 #pragma once
 
-// Eigen stays on the host. GCC 12 warns wrongly of the intrinsics that it uses, and at -O2 would
-// leave the loop of its plane rotations, which is most of the work, without vectors.
 #if defined(__CUDACC__) && !defined(EIGEN_NO_CUDA)
-#define EIGEN_NO_CUDA
+#define EIGEN_NO_CUDA // it stays on the host
 #endif
+
+// GCC 12 warns wrongly of the intrinsics that Eigen uses. At -O2 it would also leave the loop of
+// plane rotations, which is most of an eigenproblem's work, without vectors.
 #ifndef __clang__
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #pragma GCC diagnostic ignored "-Wuninitialized"
+#if __has_include(<Eigen/Core>)
+#include <Eigen/Householder>
+#else
+#include <eigen3/Eigen/Householder>
+#endif
 #pragma GCC push_options
 #pragma GCC optimize("vect-cost-model=dynamic")
 #endif
 #if __has_include(<Eigen/Core>)
-#include <Eigen/Cholesky>
-#include <Eigen/Eigenvalues>
+#include <Eigen/Eigenvalues> // with Cholesky
 #else
-#include <eigen3/Eigen/Cholesky>
 #include <eigen3/Eigen/Eigenvalues>
 #endif
 #ifndef __clang__

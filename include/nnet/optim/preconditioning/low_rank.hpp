@@ -78,7 +78,7 @@ struct low_rank_moment {
         const auto y = room->wide.shaped(*backend, v.shape());
         kernels_of(*backend).multiply(transposed(h), {x},
                                       assign(y, weight / trace * expr::result + old * v));
-        matrix<double> u = gram(y);
+        matrix<double> u = gram_of(*backend, room->small, {y});
         std::vector<double> s = std::isfinite(total(u)) ? diagonalise(u) : std::vector<double>{};
         if (s.empty()) return false;
 
@@ -106,12 +106,8 @@ private:
         return std::accumulate(values.begin(), values.end(), 0.0);
     }
 
-    [[nodiscard]] matrix<double> gram(rows y) const {
-        return on_host(*backend, room->small.product(*backend, {y}, transposed(y)));
-    }
-
     void repair() {
-        matrix<double> overlaps = gram(v);
+        matrix<double> overlaps = gram_of(*backend, room->small, {v});
         for (std::size_t i = 0; i < overlaps.rows(); ++i) overlaps(i, i) -= 1;
         if (!std::ranges::all_of(overlaps.flat(), [](double x) { return std::abs(x) <= 1e-3; }))
             set_orthonormal(on_host(*backend, v));

@@ -23,8 +23,7 @@ matrix_view<T> precondition_by_batch(Backend& backend, side_scratch<Backend>& ro
     // units of X's mean square, lambda is alpha.
     const bool by_rows = x.rows() < x.columns();
     const auto others = static_cast<double>(x.rows() - 1);
-    matrix<double> moment =
-        on_host(backend, room.small.product(backend, {x, !by_rows}, {x, by_rows}));
+    matrix<double> moment = gram_of(backend, room.small, {x, !by_rows});
     for (double& value : moment.flat()) value /= mean * others;
     for (std::size_t i = 0; i < moment.rows(); ++i) moment(i, i) += alpha;
     if (!invert(moment)) return room.result.copy_of(backend, x);

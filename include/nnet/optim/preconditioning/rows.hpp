@@ -1,8 +1,9 @@
 // What both preconditioners do with rows on a backend, and with small matrices on the host.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
-#include <vector>
+#include <type_traits>
 
 #include "nnet/backend/backend.hpp"
 #include "nnet/core/extent.hpp"
@@ -57,6 +58,29 @@ matrix<double> on_host(Backend& backend, matrix_view<const typename Backend::sca
     matrix<typename Backend::scalar> copy(values.rows(), values.columns());
     kernels_of(backend).download(copy, values);
     return matrix<double>{copy.view()};
+}
+
+/// A A', on the host. Only the blocks from the diagonal down are computed.
+template <class Backend, class T = typename Backend::scalar>
+matrix<double> gram_of(Backend& backend, scratch_matrix<Backend>& room,
+                       std::type_identity_t<factor<T>> a) {
+    const std::size_t size = a.rows();
+    const std::size_t step =
+        kernels_type<Backend>::is_device ? size : std::max<std::size_t>(32, size / 256 * 64);
+    const auto rows_of = [&a](std::size_t first, std::size_t count) {
+        return a.transposed ? a.view.slice_columns(first, count) : a.view.slice_rows(first, count);
+    };
+    const auto all = room.shaped(backend, {size, size});
+    for (std::size_t first = 0, count = 0; first < size; first += count) {
+        count = size - first < 2 * step ? size - first : step;
+        kernels_of(backend).multiply(
+            {rows_of(first, size - first), a.transposed}, {rows_of(first, count), !a.transposed},
+            assign(all.slice_rows(first, size - first).slice_columns(first, count), expr::result));
+    }
+    matrix<double> gram = on_host(backend, all);
+    for (std::size_t row = 0; row < size; ++row)
+        for (std::size_t column = 0; column < row; ++column) gram(column, row) = gram(row, column);
+    return gram;
 }
 
 /// The dot product of each row of `a` with that of `b`, as a column.

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstddef>
 #include <functional>
+#include <future>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -37,6 +38,7 @@ struct pass_result {
 namespace nnet::detail::net2 {
 
 /// Each thread calls `make_step()`, and then its result on minibatches, which gives their scores.
+/// Meanwhile its next minibatch is read.
 kaldi::nnet2::pass_result run_pass(const description& model, std::string_view examples,
                                    const kaldi::nnet2::pass_options& options,
                                    const auto& make_step) {
@@ -53,8 +55,12 @@ kaldi::nnet2::pass_result run_pass(const description& model, std::string_view ex
     thread_pool{options.threads}.run(options.threads, [&](std::size_t, std::size_t) {
         try {
             auto step = make_step();
-            for (minibatch rows; next(rows);) {
+            minibatch rows;
+            minibatch ahead;
+            for (bool more = next(rows); more; std::swap(rows, ahead)) {
+                std::future<bool> coming = std::async(std::launch::async, next, std::ref(ahead));
                 const kaldi::nnet2::scores own = step(rows);
+                more = coming.get();
                 const std::lock_guard lock{reporting};
                 sums += own;
                 if (options.on_minibatch) options.on_minibatch(own);
