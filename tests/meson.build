@@ -48,6 +48,7 @@ test_groups = {
     ],
     'cpu': [
       'io/checkpoint_test.cpp',
+      'kaldi/kaldi_nnet2_test.cpp',
       'train/natural_gradient_test.cpp',
       'train/parallel_test.cpp',
       'train/schedule_test.cpp',

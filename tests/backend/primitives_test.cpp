@@ -1,5 +1,6 @@
 // Tests a backend's products and column sums against plain loops.
 #include "nnet/backend/reference/reference.hpp"
+#include "nnet/expr/groups.hpp"
 #include "support/backend.hpp"
 #include "support/resident.hpp"
 
@@ -25,6 +26,28 @@ TEST_CASE_TEMPLATE("products of random shapes are right, with either side transp
         const side right{&b, round % 4 >= 2, any_place(random)};
         CHECK(error(multiplied(backend, left, right, any_place(random)), product(a, b)) <=
               sum_tolerance(depth));
+    }
+}
+
+TEST_CASE("a value is spread over its group, and a group is folded, whatever their sizes") {
+    namespace detail = nnet::detail;
+    tested backend;
+    generator random{7};
+    for (const std::size_t size : {1U, 2U, 3U, 5U, 7U, 15U, 16U, 17U, 41U}) {
+        for (const std::size_t count : {1U, 6U, 37U}) {
+            INFO(count, " groups of ", size);
+            const table values = random.values(2, count);
+            resident few{backend, values, any_place(random)};
+            resident many{backend, table(2, count * size), any_place(random)};
+            const detail::even_groups groups{count * size, count};
+            nnet::evaluate(backend, many.view(), detail::spread(few.view(), groups));
+            CHECK(many.read() == tabulate({2, count * size}, [&](auto row, auto column) {
+                      return values(row, column / size);
+                  }));
+            nnet::evaluate(backend, few.view(),
+                           -detail::folded<detail::fold::largest>(many.view(), groups));
+            CHECK(few.read() == mapped(values, [](double value) { return -value; }));
+        }
     }
 }
 

@@ -57,7 +57,7 @@ foreach name : [
 endforeach
 alias_target('kaldi', kaldi_links)
 
-foreach name : kaldi_by_default ? ['programs', 'network_programs'] : []
+foreach name : kaldi_by_default ? ['programs', 'network_programs', 'nnet2_programs'] : []
   test(
     'kaldi_' + name,
     find_program('python3'),

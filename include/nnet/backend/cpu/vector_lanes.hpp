@@ -80,6 +80,7 @@ struct vector_lanes : vector_math {
         return hn::Load(float_tag{}, values.data());
     }
 
+#if !HWY_IS_DEBUG_BUILD // whose check of the indices would need Highway's library
     /// From a row of `size` values, each of which stands for `times` columns.
     [[nodiscard]] NNET_ALWAYS_INLINE vector load_repeated(const float* row, std::size_t size,
                                                           std::uint32_t times) const {
@@ -94,6 +95,7 @@ struct vector_lanes : vector_math {
         const auto lanes = hn::ConvertTo(hn::RebindToSigned<float_tag>{}, later);
         return hn::TableLookupLanes(values, hn::IndicesFromVec(float_tag{}, lanes));
     }
+#endif
 
     [[nodiscard]] vector dots(const float* a, const float* b, std::size_t rows,
                               std::size_t depth) const {
