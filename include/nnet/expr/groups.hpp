@@ -16,6 +16,7 @@ namespace nnet::detail {
 /// Groups of one size.
 class even_groups {
 public:
+    even_groups() = default; // a device rebuilds a kernel's arguments from bytes
     constexpr even_groups(std::size_t columns, std::size_t count)
         : size_{static_cast<std::uint32_t>(columns / count)} {}
 
@@ -29,7 +30,7 @@ public:
     [[nodiscard]] NNET_KERNEL_INLINE std::uint32_t size() const { return size_; }
 
 private:
-    std::uint32_t size_;
+    std::uint32_t size_ = 1;
 };
 
 /// Groups of any sizes. The table's row 0 has the first column of each and then their end, and its

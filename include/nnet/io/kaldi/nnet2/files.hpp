@@ -144,17 +144,6 @@ inline void write_model(const ark::encoder& out, const description& model) {
     if (model.transitions) write_value(out, model.priors);
 }
 
-/// Whether a file opens as an nnet2 model does. Any other with a transition model counts too.
-inline bool is_model_file(std::string_view name) {
-    ark::source bytes{ark::input_location(name, {})};
-    return bytes.blame([&] {
-        ark::check_start(bytes);
-        const ark::decoder in{bytes};
-        return in.accept("<TransitionModel>") ||
-               (in.accept("<Nnet>") && in.accept("<NumComponents>"));
-    });
-}
-
 } // namespace nnet::detail::net2
 
 namespace nnet::kaldi::nnet2 {
