@@ -121,11 +121,14 @@ struct format {
 /// A header that names the network, and includes what loads such a file into it.
 inline std::string codegen(const nnet::detail::architecture& network, const format& file) {
     constexpr std::string_view kaldi_header = "nnet/io/kaldi/networks.hpp";
+    constexpr std::string_view nnet2_header = "nnet/io/kaldi/nnet2/networks.hpp"; // has both kinds
     type_writer writer{network};
     const std::string type = writer.whole();
     std::string code = text("#include <", file.header, ">\n");
-    if (writer.wanted.kaldi && file.header != kaldi_header)
-        code += text("#include <", kaldi_header, ">\n");
+    const std::string_view layers = writer.wanted.nnet2 ? nnet2_header : kaldi_header;
+    if ((writer.wanted.kaldi || writer.wanted.nnet2) && file.header != layers &&
+        file.header != nnet2_header)
+        code += text("#include <", layers, ">\n");
     code += "#include <nnet/nnet.hpp>\n\n";
     if (writer.wanted.own_layers) code += "// Declare the layers that are not nnet's first.\n";
     return text(code, "// auto model = ", file.call, "<nnet::model<network>>(path);\n",

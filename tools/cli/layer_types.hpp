@@ -8,6 +8,7 @@
 #include <nnet/layer/splice.hpp>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tools {
 
@@ -17,6 +18,7 @@ using nnet::detail::text;
 /// The headers besides nnet.hpp that the types so far need.
 struct needs {
     bool kaldi = false;
+    bool nnet2 = false;
     bool own_layers = false;
 };
 
@@ -27,7 +29,7 @@ std::string listed(const auto& values) {
 }
 
 /// In `type`, $o stands for the output's width, $s for the sizes, $f for a splice's offsets and $v
-/// for the only setting.
+/// for the settings, in the order of their names.
 struct spelling {
     std::string_view name;
     std::string_view type;
@@ -52,6 +54,12 @@ inline constexpr auto spellings = std::to_array<spelling>({
     {"copy_columns", "kaldi::nnet1::copy_columns<$s>"}, {"frame_pooling", "kaldi::nnet1::frame_pooling<$s>"},
     {"basis_mixture", "kaldi::nnet1::basis_mixture<$s>"}, {"convolutional", "kaldi::nnet1::convolutional<$s>"},
     {"max_pooling", "kaldi::nnet1::max_pooling<$s>"}, {"average_pooling", "kaldi::nnet1::average_pooling<$s>"},
+    {"pnorm", "pnorm<$o, $v>"}, {"maxout", "maxout<$o>"}, {"sum_group", "sum_group<$s>"},
+    {"normalise", "normalise"}, {"block_affine", "block_affine<$s>"}, {"window", "window<$s>"},
+    {"soft_hinge", "kaldi::nnet2::soft_hinge"}, {"power", "kaldi::nnet2::power<$v>"},
+    {"scale", "kaldi::nnet2::scale<$v>"}, {"scaled_dropout", "kaldi::nnet2::scaled_dropout<$v>"},
+    {"additive_noise", "kaldi::nnet2::additive_noise<$v>"}, {"first_max", "kaldi::nnet2::first_max<$s>"},
+    {"speaker_once", "kaldi::nnet2::speaker_once<$s>"},
 });
 // clang-format on
 
@@ -59,9 +67,14 @@ inline std::string argument(char sign, const layer_record& layer) {
     if (sign == 'o') return text(layer.widths.output);
     if (sign == 's') return listed(layer.sizes);
     if (sign == 'f') return listed(nnet::offsets_in(layer.sizes));
-    if (layer.settings.size() != 1)
-        nnet::detail::fail(layer.name, ": expected 1 setting, found ", layer.settings.size());
-    return nnet::detail::real_text(layer.settings.begin()->second);
+    if (const std::size_t count = layer.name == "scaled_dropout" ? 2 : 1;
+        layer.settings.size() != count)
+        nnet::detail::fail(layer.name, ": expected ", count, count == 1 ? " setting" : " settings",
+                           ", found ", layer.settings.size());
+    std::vector<std::string> values;
+    for (const auto& [name, value] : layer.settings)
+        values.push_back(nnet::detail::real_text(value));
+    return listed(values);
 }
 
 /// A name from a file becomes an identifier, and so can never be more code than that.
@@ -82,9 +95,10 @@ inline std::string type_of(const layer_record& layer, needs& wanted) {
         wanted.own_layers = true;
         return own_type(layer.name, layer);
     }
-    wanted.kaldi = wanted.kaldi || known->type.starts_with("kaldi::");
+    wanted.kaldi = wanted.kaldi || known->type.starts_with("kaldi::nnet1");
+    wanted.nnet2 = wanted.nnet2 || known->type.starts_with("kaldi::nnet2");
     std::string type = text("nnet::", known->type);
-    if (const std::size_t place = type.find('$'); place != std::string::npos)
+    for (std::size_t place = 0; (place = type.find('$', place)) != std::string::npos;)
         type.replace(place, 2, argument(type[place + 1], layer));
     return reversed ? "nnet::reversed<" + type + '>' : type;
 }
