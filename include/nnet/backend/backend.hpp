@@ -72,6 +72,14 @@ auto& kernels_of(Backend& backend) {
 template <class Backend>
 using kernels_type = std::remove_reference_t<decltype(kernels_of(std::declval<Backend&>()))>;
 
+/// A host backend with the same settings, for one of a pool's threads to work with on its own.
+template <class Backend>
+Backend single_threaded(Backend backend) {
+    if constexpr (requires { kernels_of(backend).work_on(nullptr); })
+        kernels_of(backend).work_on(nullptr);
+    return backend;
+}
+
 /// Layers reach hardware only through these. One object serves one thread at a time; a copy has
 /// the same settings and scratch memory of its own. `host_memory` lists the smaller calls that move
 /// batches and statistics.

@@ -153,9 +153,21 @@ constexpr auto softplus(const expression auto& x) {
     return detail::make_node<detail::op::softplus>(x);
 }
 
+} // namespace expr
+
+namespace detail {
+
+constexpr auto first_column_with(const auto& x, const auto& value) {
+    return row_min(where(equal(x, value), expr::column, op::identity<op::min>));
+}
+
+} // namespace detail
+
+namespace expr {
+
 /// The column of the first largest element of each row.
 constexpr auto row_argmax(const expression auto& x) {
-    return row_min(where(equal(x, row_max(x)), column, detail::op::identity<detail::op::min>));
+    return detail::first_column_with(x, row_max(x));
 }
 
 } // namespace expr

@@ -21,9 +21,9 @@ struct softmax_of {
     [[nodiscard]] constexpr auto find_top() const { return expr::assign(top, row_max(x)); }
     [[nodiscard]] constexpr auto unscaled() const { return exp(x - top); }
 
-    /// Leaves ln(sum) in `sum`, ready for `log_probability`.
+    /// After `find_top`, leaves ln(sum) in `sum`, ready for `log_probability`.
     [[nodiscard]] constexpr auto find_log_sum() const {
-        return expr::program(find_top(), expr::assign(sum, log(row_sum(unscaled()))));
+        return expr::assign(sum, log(row_sum(unscaled())));
     }
     [[nodiscard]] constexpr auto log_probability() const { return x - top - sum; }
 };
@@ -68,7 +68,8 @@ struct log_softmax {
     static void forward(const auto& pass) {
         const detail::softmax_of row{pass.input};
         run(pass.backend, pass.output.shape(),
-            expr::program(row.find_log_sum(), assign(pass.output, row.log_probability())));
+            expr::program(row.find_top(), row.find_log_sum(),
+                          assign(pass.output, row.log_probability())));
     }
 
     static void backward(const auto& pass) {

@@ -42,8 +42,9 @@ struct cross_entropy {
     nnet::reduction reduction = reduction::mean;
 
     static auto program(const auto& y, const auto& t, const auto& gradient) {
-        const auto agrees = equal(row_argmax(y), detail::choice_of(t));
-        return expr::program(assign(score::weight, detail::mass_of(t)),
+        const detail::softmax_of row{y};
+        const auto agrees = equal(detail::first_column_with(y, row.top), detail::choice_of(t));
+        return expr::program(row.find_top(), assign(score::weight, detail::mass_of(t)),
                              assign(score::entropy, detail::entropy_of(t)),
                              assign(score::correct, where(agrees, score::weight, expr::zero)),
                              loss_and_gradient(y, t, gradient));

@@ -29,7 +29,7 @@ void make_hogs(Training& state) {
         const std::size_t threads = state.main.runner.kernels().threads();
         while (threads > 1 && state.hogs.size() < threads)
             state.hogs.push_back(std::make_unique<typename Training::stepper_type>(
-                *state.model, state.loss, backend_type{}, state.options));
+                *state.model, state.loss, single_threaded(state.model->backend()), state.options));
     }
 }
 

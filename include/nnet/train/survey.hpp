@@ -29,7 +29,7 @@ struct owned_backend {
         if constexpr (std::constructible_from<Backend, thread_pool&>) {
             if (options.threads == 1) return;
             pool = std::make_unique<thread_pool>(options.threads);
-            backend = Backend{*pool};
+            kernels_of(backend).work_on(pool.get());
         }
     }
 };

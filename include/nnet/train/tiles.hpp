@@ -59,7 +59,7 @@ public:
         for (std::size_t shard = 0; shard < totals_.size(); ++shard)
             gradients_.emplace_back(model.layout, Backend{});
         for (std::size_t worker = 0; worker < kernels_of(backend).threads(); ++worker)
-            workers_.emplace_back(model, Backend{}, plan,
+            workers_.emplace_back(model, single_threaded(model.backend), plan,
                                   activation_needs{.rows = tile_rows(), .backward = true});
     }
 

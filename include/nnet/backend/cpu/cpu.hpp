@@ -1,11 +1,14 @@
 // The CPU backend: vector kernels in single precision, on the calling thread or on a pool.
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 #include "nnet/backend/backend.hpp"
+#include "nnet/backend/precision.hpp"
 #include "nnet/core/error.hpp"
 #include "nnet/core/thread_pool.hpp"
 
@@ -31,7 +34,24 @@ public:
     cpu() = default;
 
     /// The pool must outlive this backend and its copies.
-    explicit cpu(thread_pool& pool) : kernels_{&pool} {}
+    explicit cpu(thread_pool& pool) { kernels_.work_on(&pool); }
+
+    /// With `bf16`, both sides of each product are rounded to it. That is faster only where
+    /// `has_bf16()`, but gives the same result to rounding everywhere.
+    template <std::same_as<nnet::precision> Precision> // so that only its users compile bf16
+    explicit cpu(Precision products) : kernels_{products_in(products)} {}
+
+    template <std::same_as<nnet::precision> Precision>
+    cpu(thread_pool& pool, Precision products) : cpu{products} {
+        kernels_.work_on(&pool);
+    }
+
+    /// Whether the compiler's flags allowed the processor's own bf16 products: AVX512-BF16.
+    [[nodiscard]] static constexpr bool has_bf16() { return NNET_HAS_BF16 != 0; }
+
+    [[nodiscard]] nnet::precision precision() const {
+        return kernels_.products().terms_per_word == 1 ? precision::fp32 : precision::bf16;
+    }
 
     /// What the compiler's flags allowed: "AVX-512", "AVX2", "SSE", "NEON" or "portable".
     [[nodiscard]] static constexpr std::string_view instruction_set() {
@@ -41,13 +61,21 @@ public:
     [[nodiscard]] std::size_t threads() const { return kernels_.threads(); }
 
     [[nodiscard]] std::string description() const {
-        return detail::text("cpu (", instruction_set(), ", ", threads(),
+        return detail::text("cpu (", instruction_set(),
+                            precision() == precision::bf16 ? ", bf16, " : ", ", threads(),
                             threads() == 1 ? " thread)" : " threads)");
     }
 
 private:
     template <class Backend>
     friend auto& detail::kernels_of(Backend& backend);
+
+    template <class Precision>
+    static const detail::product_kernels& products_in(Precision products) {
+        if (products == precision::fp32) return detail::products_of<detail::fp32_terms>;
+        if (products != precision::bf16) detail::fail("cpu: expected a precision of fp32 or bf16");
+        return detail::products_of<std::conditional_t<true, detail::bf16_terms, Precision>>;
+    }
 
     static_assert(detail::primitives<detail::cpu_kernels>);
     detail::cpu_kernels kernels_;

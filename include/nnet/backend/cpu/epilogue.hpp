@@ -1,12 +1,17 @@
 // Runs an element-wise program on a strip of finished sums, while they are still in L1.
 #pragma once
 
+#include <array>
+#include <concepts>
 #include <cstddef>
+#include <span>
 
 #include "nnet/backend/cpu/highway.hpp"
-#include "nnet/backend/cpu/tile.hpp"
+#include "nnet/backend/cpu/prefetch.hpp"
 #include "nnet/backend/cpu/vector_lanes.hpp"
 #include "nnet/core/attributes.hpp"
+#include "nnet/core/matrix_view.hpp"
+#include "nnet/expr/program.hpp"
 #include "nnet/expr/tree.hpp"
 
 namespace nnet::detail::inline NNET_ISA {
@@ -24,12 +29,30 @@ struct block {
 class strip_epilogue {
 public:
     template <class Program>
-    explicit strip_epilogue(const Program* program) : program_{program}, run_{&run<Program>} {}
+    explicit strip_epilogue(const Program* program) : program_{program}, run_{&run<Program>} {
+        for_each_leaf(*program, [this]<class Leaf>(const Leaf& leaf) {
+            if constexpr (std::same_as<Leaf, elements<float>> ||
+                          std::same_as<Leaf, destination<float>>)
+                note(leaf.view);
+        });
+    }
 
     /// The rows of `sums` are `panel_width` apart.
     void operator()(const float* sums, const block& place) const { run_(program_, sums, place); }
 
+    /// Lists what the program will read and write there.
+    void wish(const block& place, wish_list& list) const {
+        for (const matrix_view<const float>& view : std::span{views_}.first(view_count_))
+            list.add({&view(place.row, place.column), place.rows, place.columns, view.stride()});
+    }
+
 private:
+    [[gnu::noinline]] void note(matrix_view<const float> view) {
+        for (const matrix_view<const float>& known : std::span{views_}.first(view_count_))
+            if (known.data() == view.data()) return;
+        if (view.data() != nullptr && view_count_ < views_.size()) views_[view_count_++] = view;
+    }
+
     template <class Program>
     static void run(const void* erased, const float* sums, const block& place) {
         // Copies that no store can alias, so that their fields stay in registers.
@@ -47,6 +70,8 @@ private:
 
     const void* program_;
     void (*run_)(const void* program, const float* sums, const block& place);
+    std::array<matrix_view<const float>, wish_list::capacity - 2> views_;
+    std::size_t view_count_ = 0;
 };
 
 } // namespace nnet::detail::inline NNET_ISA

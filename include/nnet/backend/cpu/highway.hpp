@@ -38,9 +38,17 @@
 #include <cstddef>
 #include <string_view>
 
+#include "nnet/core/attributes.hpp"
+
 // Everything that depends on the instruction set lives in a namespace named after it, so that
 // objects built with different flags can be linked into one program.
+#if defined(__AVX512BF16__) && HWY_TARGET <= HWY_AVX3
+#define NNET_HAS_BF16 1
+#define NNET_ISA HWY_CONCAT(HWY_NAMESPACE, _BF16)
+#else
+#define NNET_HAS_BF16 0
 #define NNET_ISA HWY_NAMESPACE
+#endif
 
 namespace nnet::detail::inline NNET_ISA {
 
@@ -48,9 +56,24 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 using float_tag = hn::ScalableTag<float>;
 using float_vector = hn::Vec<float_tag>;
+using word_tag = hn::RebindToUnsigned<float_tag>;
+using word_vector = hn::Vec<word_tag>;
+
+NNET_ALWAYS_INLINE inline word_vector bits_of(float_vector value) {
+    return hn::BitCast(word_tag{}, value);
+}
+
+NNET_ALWAYS_INLINE inline float_vector from_bits(word_vector bits) {
+    return hn::BitCast(float_tag{}, bits);
+}
 
 constexpr std::size_t lane_count = hn::MaxLanes(float_tag{});
 constexpr std::size_t vector_registers = (HWY_ARCH_ARM_A64 != 0 || lane_count == 16) ? 32 : 16;
+
+/// A panel is the band of columns that a product's tile spans. Six rows of it fill 3/4 of the
+/// registers.
+constexpr std::size_t panel_vectors = vector_registers / 8;
+constexpr std::size_t panel_width = panel_vectors * lane_count;
 
 constexpr std::string_view instruction_set_name() {
     if (lane_count == 1 || HWY_TARGET == HWY_EMU128) return "portable";

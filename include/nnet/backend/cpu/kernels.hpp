@@ -50,7 +50,12 @@ private:
 class cpu_kernels : public host_memory<float> {
 public:
     cpu_kernels() = default;
-    explicit cpu_kernels(thread_pool* pool) : pool_{pool} {}
+    explicit cpu_kernels(const product_kernels& products) : products_{&products} {}
+
+    [[nodiscard]] const product_kernels& products() const { return *products_; }
+
+    /// Moves the work to another pool, or with none, to the calling thread.
+    void work_on(thread_pool* pool) { pool_ = pool; }
 
     [[nodiscard]] std::size_t threads() const { return pool_ == nullptr ? 1 : pool_->size(); }
 
@@ -110,8 +115,7 @@ public:
         share(grid.size(), [&](std::size_t index, std::size_t /*worker*/) {
             const block part = grid[index];
             for (std::size_t c = part.column; c < part.column + part.columns; c += panel_width)
-                pack_right(side, {0, side.rows(), c, std::min(panel_width, side.columns() - c)},
-                           room + held_offset(side, c));
+                products_->hold(side, c, room);
         });
         side.held = room;
         return side;
@@ -175,7 +179,7 @@ private:
         }
         const block_grid grid{{size.rows, size.columns}, down, across, strip_height};
         share(grid.size(), [&](std::size_t index, std::size_t worker) {
-            job.compute(grid[index], scratch_[worker]);
+            products_->compute(job, grid[index], scratch_[worker]);
         });
     }
 
@@ -191,24 +195,37 @@ private:
         return sums;
     }
 
-    /// Four sums run side by side, each over every fourth row, to hide the adder's latency.
+    /// Rows are taken in bands, which are few enough streams for the processor to prefetch.
     template <class Value>
     static void sum_down(const Value value, std::size_t rows, block part, strip_epilogue epilogue) {
-        vector_team{part.column, part.column + part.columns}.sweep([&](auto lanes) {
-            const float_vector zero = hn::Zero(float_tag{});
-            std::array sums{zero, zero, zero, zero};
-            for (std::size_t row = 0; row < rows; ++row) {
-                const cursor<decltype(lanes)> here{lanes, row};
-                sums = {sums[1], sums[2], sums[3], hn::Add(sums[0], value(here))};
-            }
-            alignas(cache_line) std::array<float, lane_count> total{};
-            hn::Store(hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3])), float_tag{},
-                      total.data());
-            epilogue(total.data(), {0, 1, lanes.column, lanes.count});
-        });
+        constexpr std::size_t width = 32 * lane_count;
+        const std::size_t band = part.columns > 8 * lane_count ? 16 : rows;
+        const std::size_t end = part.column + part.columns;
+        std::array<four_folds, width / lane_count>
+            sums; // NOLINT(*-member-init): set by the first band
+        for (std::size_t column = part.column; column < end; column += width) {
+            const vector_team team{column, std::min(column + width, end)};
+            std::size_t first = 0;
+            do {
+                const std::size_t stop = std::min(first + band, rows);
+                team.sweep([&](auto lanes) {
+                    four_folds& kept = sums[(lanes.column - column) / lane_count];
+                    four_folds now = first == 0 ? four_folds::from(hn::Zero(float_tag{})) : kept;
+                    for (std::size_t row = first; row < stop; ++row)
+                        now.take(op::add{}, value(cursor<decltype(lanes)>{lanes, row}));
+                    kept = now;
+                    if (stop < rows) return;
+                    alignas(cache_line) std::array<float, lane_count> total{};
+                    hn::Store(now.joined(op::add{}), float_tag{}, total.data());
+                    epilogue(total.data(), {0, 1, lanes.column, lanes.count});
+                });
+                first = stop;
+            } while (first < rows);
+        }
     }
 
     thread_pool* pool_ = nullptr;
+    const product_kernels* products_ = &products_of<fp32_terms>;
     std::vector<product_scratch> scratch_;
 };
 

@@ -1,8 +1,9 @@
 // The cache-blocked matrix product: one thread's block of the result.
 //
 // For each block of k and each panel of columns, the panel of the right side is packed once and
-// stays in L1 or L2 while every strip of rows passes over it. A row-major left side is read where
-// it lies. Block sizes are constants; they affect speed alone, never the result.
+// stays in L1 or L2 while every strip of rows passes over it. Meanwhile the kernel fetches what
+// will be packed next, and what the epilogue will touch. Block sizes are constants; they affect
+// speed alone, never the result.
 #pragma once
 
 #include <algorithm>
@@ -13,6 +14,8 @@
 #include "nnet/backend/cpu/epilogue.hpp"
 #include "nnet/backend/cpu/highway.hpp"
 #include "nnet/backend/cpu/packing.hpp"
+#include "nnet/backend/cpu/prefetch.hpp"
+#include "nnet/backend/cpu/terms.hpp"
 #include "nnet/backend/cpu/tile.hpp"
 #include "nnet/core/buffer.hpp"
 #include "nnet/core/extent.hpp"
@@ -21,22 +24,25 @@ namespace nnet::detail::inline NNET_ISA {
 
 constexpr std::size_t block_rows = 12 * strip_height;
 constexpr std::size_t block_columns = 1024;
-constexpr std::size_t block_depth = 512;
+constexpr std::size_t block_depth = 512; ///< In words.
 
 /// One thread's memory for products.
 struct product_scratch {
-    aligned_buffer<float> panel;  ///< The packed right side.
-    aligned_buffer<float> strips; ///< The packed left side.
-    aligned_buffer<float> sums;   ///< Sums that wait for the next block of k, panel by panel.
+    aligned_buffer<float> panel; ///< The packed right side.
+    aligned_buffer<float> left;  ///< The packed left side.
+    aligned_buffer<float> sums;  ///< Sums that wait for the next block of k, panel by panel.
 
     void reserve(product_size size) {
         const std::size_t rows = std::min(round_up(size.rows, strip_height), block_rows);
         const std::size_t columns = std::min(round_up(size.columns, panel_width), block_columns);
         const std::size_t depth = std::min(round_up(size.depth, lane_count), block_depth);
         grow(panel, depth * panel_width);
-        grow(strips, rows * depth);
+        grow(left, rows * left_stride(depth));
         if (size.depth > block_depth) grow(sums, rows * columns);
     }
+
+    /// An odd number of cache lines, so that the rows spread over the cache's sets.
+    static std::size_t left_stride(std::size_t words) { return round_up(words, 16) | 16U; }
 
 private:
     static void grow(aligned_buffer<float>& buffer, std::size_t size) {
@@ -44,108 +50,206 @@ private:
     }
 };
 
+/// The part of a side's view that holds a block of the side. It is cut off at the side's edges.
+inline matrix_view<const float> stored_block(const factor<float>& side, block part) {
+    if (part.row >= side.rows() || part.column >= side.columns()) return {};
+    const std::size_t rows = std::min(part.rows, side.rows() - part.row);
+    const std::size_t columns = std::min(part.columns, side.columns() - part.column);
+    return {side.at(part.row, part.column), side.transposed ? columns : rows,
+            side.transposed ? rows : columns, side.view.stride()};
+}
+
 /// Packs a block of a right side, at most a panel wide, into rows of whole vectors.
-inline void pack_right(const factor<float>& side, const block& panel, float* to) {
-    const auto pack = side.transposed ? pack_transposed_panel : pack_panel;
-    pack(side.at(panel.row, panel.column), side.view.stride(), panel.rows, panel.columns, to,
-         round_up(panel.columns, lane_count));
+template <class Terms>
+void pack_right(const factor<float>& side, const block& panel, float* to) {
+    const auto pack = side.transposed ? pack_transposing<Terms> : pack_across<Terms>;
+    pack(stored_block(side, panel), to, round_up(panel.columns, lane_count));
 }
 
 /// Where the panel that starts at a column lies in a held side. Each has all the rows.
-inline std::size_t held_offset(const factor<float>& side, std::size_t column) {
-    return column * round_up(side.rows(), lane_count);
+template <class Terms>
+std::size_t held_offset(const factor<float>& side, std::size_t column) {
+    return column * round_up(words_for<Terms>(side.rows()), lane_count);
+}
+
+/// Packs the panel that starts at a column into its place in a held side.
+template <class Terms>
+void hold_panel(const factor<float>& side, std::size_t column, float* room) {
+    pack_right<Terms>(side,
+                      {0, side.rows(), column, std::min(panel_width, side.columns() - column)},
+                      room + held_offset<Terms>(side, column));
 }
 
 struct product {
     factor<float> a;
     factor<float> b;
     strip_epilogue epilogue;
+};
 
-    /// `part` is at most `block_rows` x `block_columns`, and starts on a panel's edge.
-    void compute(const block& part, product_scratch& scratch) const {
-        const std::size_t depth = a.columns();
-        if (a.rows() <= few_rows && !a.transposed && b.transposed && b.held == nullptr &&
-            depth > 0) {
-            compute_by_dots(part);
-            return;
-        }
-        const std::size_t blocks = std::max<std::size_t>(divide_up(depth, block_depth), 1);
-        const std::size_t step = round_up(divide_up(depth, blocks), lane_count);
-        std::size_t k = 0;
-        do {
-            add_depth(part, k, std::min(step, depth - k), scratch);
-            k += step;
-        } while (k < depth);
+/// Computes one block, of at most `block_rows` x `block_columns`, which starts on a panel's edge.
+template <class Terms>
+class block_product : product {
+public:
+    static void compute(const product& job, const block& part, product_scratch& scratch) {
+        block_product{job, part, scratch}.run();
     }
 
 private:
+    using view = matrix_view<const float>;
+
+    static constexpr bool rounds = Terms::per_word > 1;
     static constexpr std::size_t few_rows = 3;
 
     /// Rows further apart than this crowd into a few cache sets, and are worth packing.
     static constexpr std::size_t near_stride = 128;
 
-    void compute_by_dots(const block& part) const {
+    block_product(const product& job, const block& part, product_scratch& scratch)
+        : product{job}, part_{part}, scratch_{&scratch} {}
+
+    void run() {
+        const std::size_t depth = a.columns();
+        if constexpr (!rounds)
+            if (a.rows() <= few_rows && !a.transposed && b.transposed && b.held == nullptr &&
+                depth > 0)
+                return by_dots();
+        const std::size_t blocks =
+            std::max<std::size_t>(divide_up(words_for<Terms>(depth), block_depth), 1);
+        step_ = round_up(divide_up(depth, blocks), lane_count * Terms::per_word);
+        std::size_t k = 0;
+        do {
+            add_depth(k, std::min(step_, depth - k));
+            k += step_;
+        } while (k < depth);
+    }
+
+    void by_dots() const {
         alignas(cache_line) std::array<float, few_rows * panel_width> sums; // NOLINT(*-init)
-        const std::size_t end = part.column + part.columns;
-        for (std::size_t column = part.column; column < end; column += panel_width) {
+        const std::size_t end = part_.column + part_.columns;
+        for (std::size_t column = part_.column; column < end; column += panel_width) {
             const std::size_t columns = std::min(panel_width, end - column);
             for (std::size_t c = 0; c < columns; c += lane_count)
-                for (std::size_t r = 0; r < part.rows; ++r)
-                    dot_rows(a.at(part.row + r, 0), b.at(0, column + c), b.view.stride(),
+                for (std::size_t r = 0; r < part_.rows; ++r)
+                    dot_rows(a.at(part_.row + r, 0), b.at(0, column + c), b.view.stride(),
                              columns - c, a.columns(), &sums[r * panel_width + c]);
-            epilogue(sums.data(), {part.row, part.rows, column, columns});
+            epilogue(sums.data(), {part_.row, part_.rows, column, columns});
         }
     }
 
     /// Adds the terms from `k` to `k + depth`, and runs the epilogue if they are the last.
-    void add_depth(const block& part, std::size_t k, std::size_t depth,
-                   product_scratch& scratch) const {
+    void add_depth(std::size_t k, std::size_t depth) {
         alignas(cache_line) std::array<float, strip_height * panel_width> own; // NOLINT(*-init)
         const bool whole = depth == a.columns();
         const bool last = k + depth == a.columns();
-        const bool packs_left = a.transposed && a.view.stride() > near_stride && depth > 0;
-        if (packs_left)
-            pack_strips(a.at(part.row, k), a.view.stride(), depth, part.rows,
-                        scratch.strips.data());
+        const bool fetches_results = is_large(a.rows() * b.columns());
+        wish_list wishes; // NOLINT(*-member-init)
+        strip_product strip{.depth = words_for<Terms>(depth), .resume = k > 0, .wishes = &wishes};
+        const left_block left = depth > 0 ? choose_left(strip, k, depth) : left_block{};
+        const std::size_t strips = divide_up(part_.rows, strip_height);
+        const std::size_t all_strips = strips * divide_up(part_.columns, panel_width);
+        const auto next_left = left.first == scratch_->left.data() && is_large(a.view.size())
+                                   ? left_after(k, last)
+                                   : view{};
 
-        strip_product strip{};
-        strip.a_row_step = depth > 0 ? a.row_step() : 0; // with no terms, `strip.a` stays null
-        strip.a_depth_step = packs_left ? strip_height : a.column_step();
-        strip.depth = depth;
-        strip.resume = k > 0;
-        for (std::size_t c = 0; c < part.columns; c += panel_width) {
-            const std::size_t columns = std::min(panel_width, part.columns - c);
-            const auto kernel = strip_kernel(columns);
-            if (depth > 0) choose_panel(strip, {k, depth, part.column + c, columns}, scratch);
-            for (std::size_t r = 0; r < part.rows; r += strip_height) {
-                if (depth > 0)
-                    strip.a = packs_left ? &scratch.strips[r * depth] : a.at(part.row + r, k);
-                strip.rows = std::min(strip_height, part.rows - r);
-                strip.sums = whole ? own.data() : &scratch.sums[c * part.rows + r * panel_width];
+        for (std::size_t c = 0; c < part_.columns; c += panel_width) {
+            const block panel{k, depth, part_.column + c, std::min(panel_width, part_.columns - c)};
+            const auto kernel = strip_kernel<Terms>(panel.columns);
+            if (depth > 0) choose_panel(strip, panel);
+            const auto next_right =
+                is_large(b.view.size()) && b.held == nullptr ? panel_after(panel, last) : view{};
+            for (std::size_t r = 0; r < part_.rows; r += strip_height) {
+                strip.a = left.first + r * left.strip_step;
+                strip.rows = std::min(strip_height, part_.rows - r);
+                strip.sums = whole ? own.data() : &scratch_->sums[c * part_.rows + r * panel_width];
+                const block place{part_.row + r, strip.rows, panel.column, panel.columns};
+                wishes.clear();
+                wishes.add(next_left, c / panel_width * strips + r / strip_height, all_strips);
+                wishes.add(next_right, r / strip_height, strips);
+                if (last && fetches_results) epilogue.wish(place, wishes);
                 kernel(strip);
-                if (last)
-                    epilogue(strip.sums, {part.row + r, strip.rows, part.column + c, columns});
+                if (last) epilogue(strip.sums, place);
             }
         }
     }
 
+    /// Whether a matrix of so many elements is unlikely to be in L2 already.
+    static bool is_large(std::size_t size) { return size > std::size_t{1} << 16U; }
+
+    /// The strip that starts in row r of the block is at `first + r * strip_step`.
+    struct left_block {
+        const float* first = nullptr;
+        std::size_t strip_step = 0;
+    };
+
+    /// Packs a block of the left side, unless it is good as it lies.
+    left_block choose_left(strip_product& strip, std::size_t k, std::size_t depth) const {
+        const matrix_view from = stored_block(a, {part_.row, part_.rows, k, depth});
+        float* const to = scratch_->left.data();
+        if (a.transposed && (rounds || from.stride() > near_stride)) {
+            pack_strips<Terms>(from, to);
+            strip.a_row_step = 1;
+            strip.a_depth_step = strip_height;
+            return {to, strip.depth};
+        }
+        if constexpr (rounds) {
+            strip.a_row_step = product_scratch::left_stride(strip.depth);
+            strip.a_depth_step = 1;
+            pack_along<Terms>(from, to, strip.a_row_step);
+            return {to, strip.a_row_step};
+        }
+        strip.a_row_step = a.row_step();
+        strip.a_depth_step = a.column_step();
+        return {from.data(), a.row_step()};
+    }
+
     /// Points the strip at a block of the right side, packed unless it is good as it lies.
-    void choose_panel(strip_product& strip, const block& panel, product_scratch& scratch) const {
+    void choose_panel(strip_product& strip, const block& panel) const {
         strip.b_stride = round_up(panel.columns, lane_count);
         if (b.held != nullptr) {
-            strip.b = b.held + held_offset(b, panel.column) + panel.row * strip.b_stride;
+            strip.b = b.held + held_offset<Terms>(b, panel.column) +
+                      panel.row / Terms::per_word * strip.b_stride;
             return;
         }
         const std::size_t stride = b.view.stride();
-        if (!b.transposed && panel.columns % lane_count == 0 &&
+        if (!rounds && !b.transposed && panel.columns % lane_count == 0 &&
             (stride <= near_stride || a.rows() <= few_rows)) {
             strip.b = b.at(panel.row, panel.column);
             strip.b_stride = stride;
             return;
         }
-        strip.b = scratch.panel.data();
-        pack_right(b, panel, scratch.panel.data());
+        strip.b = scratch_->panel.data();
+        pack_right<Terms>(b, panel, scratch_->panel.data());
     }
+
+    // What this thread is likely to read next. Beyond its own block, that is a guess.
+
+    [[nodiscard]] matrix_view<const float> panel_after(const block& now, bool last) const {
+        const bool goes_right = now.column + panel_width < part_.column + part_.columns;
+        block next{now.row, now.rows, now.column + panel_width, panel_width};
+        if (!goes_right && last) next = {0, step_, next.column, panel_width};
+        if (!goes_right && !last) next = {now.row + step_, step_, part_.column, panel_width};
+        return stored_block(b, next);
+    }
+
+    [[nodiscard]] matrix_view<const float> left_after(std::size_t k, bool last) const {
+        if (!last) return stored_block(a, {part_.row, part_.rows, k + step_, step_});
+        if (part_.column + part_.columns < b.columns()) return {};
+        return stored_block(a, {part_.row + part_.rows, part_.rows, 0, step_});
+    }
+
+    block part_;
+    product_scratch* scratch_;
+    std::size_t step_ = 0; ///< The terms in a block of k.
 };
+
+/// What a backend's precision decides. A program compiles only the ones that it names.
+struct product_kernels {
+    void (*compute)(const product&, const block&, product_scratch&);
+    void (*hold)(const factor<float>&, std::size_t column, float* room);
+    std::size_t terms_per_word;
+};
+
+template <class Terms>
+inline constexpr product_kernels products_of{&block_product<Terms>::compute, &hold_panel<Terms>,
+                                             Terms::per_word};
 
 } // namespace nnet::detail::inline NNET_ISA

@@ -1,42 +1,44 @@
 // The innermost kernels of a product, which keep a tile of sums in registers.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstddef>
 #include <utility>
 
 #include "nnet/backend/cpu/highway.hpp"
+#include "nnet/backend/cpu/prefetch.hpp"
 #include "nnet/backend/cpu/vector_lanes.hpp"
 #include "nnet/core/attributes.hpp"
 
 namespace nnet::detail::inline NNET_ISA {
 
-/// A panel is the band of columns that a tile spans. Six rows of it fill 3/4 of the registers.
-constexpr std::size_t panel_vectors = vector_registers / 8;
-constexpr std::size_t panel_width = panel_vectors * lane_count;
-
 /// A strip is the run of rows that goes to the epilogue at once: a whole number of tiles.
 constexpr std::size_t strip_height = 24;
 
+/// How often a kernel asks for a piece of memory.
+constexpr std::size_t words_per_wish = 4;
+
 /// sums[r][c] (+)= the sum over k of a[r][k] b[k][c], for one strip of one panel.
 struct strip_product {
-    const float* a;
-    std::size_t a_row_step;
-    std::size_t a_depth_step;
-    const float* b; ///< Whole vectors of each row can be read.
-    std::size_t b_stride;
-    float* sums; ///< Aligned, with rows `panel_width` apart.
-    std::size_t rows;
-    std::size_t depth;
-    bool resume; ///< The sums hold the part of an earlier block of k.
+    const float* a = nullptr;
+    std::size_t a_row_step = 0;
+    std::size_t a_depth_step = 0;
+    const float* b = nullptr; ///< Whole vectors of each row can be read.
+    std::size_t b_stride = 0;
+    float* sums = nullptr; ///< Aligned, with rows `panel_width` apart.
+    std::size_t rows = 0;
+    std::size_t depth = 0;       ///< In words.
+    bool resume = false;         ///< The sums hold the part of an earlier block of k.
+    wish_list* wishes = nullptr; ///< What to fetch on the way.
 };
 
 /// Each sum is one chain of multiply-adds in the order of k, whatever the tile's shape and however
 /// k is cut into blocks. That is why no division of the work can change a bit of the result.
 ///
 /// The loops are unrolled by request: at -O2 the compiler would leave the sums in memory.
-template <std::size_t Rows, std::size_t Vectors>
+template <class Terms, std::size_t Rows, std::size_t Vectors>
 NNET_ALWAYS_INLINE inline void multiply_tile(const strip_product& strip, std::size_t first_row) {
     constexpr float_tag tag;
     float* const out = strip.sums + first_row * panel_width;
@@ -52,41 +54,47 @@ NNET_ALWAYS_INLINE inline void multiply_tile(const strip_product& strip, std::si
         for (std::size_t i = 0; i < Rows * Vectors; ++i) sums[i] = hn::Zero(tag);
     }
 
-    const float* const a = strip.a + first_row * strip.a_row_step;
-    const std::size_t row_step = strip.a_row_step;
-    for (std::size_t k = 0; k < strip.depth; ++k) {
+    const float* a = strip.a + first_row * strip.a_row_step;
+    const float* b = strip.b;
+    const auto add_word = [&]() NNET_ALWAYS_INLINE {
         std::array<float_vector, Vectors> right; // NOLINT(*-member-init): set below
 #pragma GCC unroll 4
-        for (std::size_t v = 0; v < Vectors; ++v)
-            right[v] = hn::LoadU(tag, strip.b + k * strip.b_stride + v * lane_count);
+        for (std::size_t v = 0; v < Vectors; ++v) right[v] = hn::LoadU(tag, b + v * lane_count);
 #pragma GCC unroll 8
         for (std::size_t r = 0; r < Rows; ++r) {
-            const float_vector left = hn::Set(tag, a[k * strip.a_depth_step + r * row_step]);
+            const float_vector left = hn::Set(tag, a[r * strip.a_row_step]);
 #pragma GCC unroll 4
             for (std::size_t v = 0; v < Vectors; ++v)
-                sums[r * Vectors + v] = hn::MulAdd(left, right[v], sums[r * Vectors + v]);
+                sums[r * Vectors + v] = Terms::multiply_add(left, right[v], sums[r * Vectors + v]);
         }
+        a += strip.a_depth_step;
+        b += strip.b_stride;
+    };
+    for (std::size_t left = strip.depth; left > 0;) {
+        std::size_t run = strip.wishes->step() ? std::min(left, words_per_wish) : left;
+        for (left -= run; run > 0; --run) add_word();
     }
 
 #pragma GCC unroll 32
     for (std::size_t i = 0; i < Rows * Vectors; ++i) hn::Store(sums[i], tag, place(i));
 }
 
-template <std::size_t Vectors>
+template <class Terms, std::size_t Vectors>
 void multiply_strip(const strip_product& given) {
     const strip_product strip = given; // a copy that no store can alias
     constexpr std::size_t tall = 8 * Vectors + Vectors + 1 <= vector_registers ? 8 : 6;
     std::size_t row = 0;
-    for (; row + tall <= strip.rows; row += tall) multiply_tile<tall, Vectors>(strip, row);
-    if (row + 4 <= strip.rows) multiply_tile<4, Vectors>(strip, std::exchange(row, row + 4));
-    if (row + 2 <= strip.rows) multiply_tile<2, Vectors>(strip, std::exchange(row, row + 2));
-    if (row < strip.rows) multiply_tile<1, Vectors>(strip, row);
+    for (; row + tall <= strip.rows; row += tall) multiply_tile<Terms, tall, Vectors>(strip, row);
+    if (row + 4 <= strip.rows) multiply_tile<Terms, 4, Vectors>(strip, std::exchange(row, row + 4));
+    if (row + 2 <= strip.rows) multiply_tile<Terms, 2, Vectors>(strip, std::exchange(row, row + 2));
+    if (row < strip.rows) multiply_tile<Terms, 1, Vectors>(strip, row);
 }
 
 /// The kernel for a panel of so many columns.
-inline auto strip_kernel(std::size_t columns) {
+template <class Terms>
+auto strip_kernel(std::size_t columns) {
     static constexpr auto kernels = []<std::size_t... Index>(std::index_sequence<Index...>) {
-        return std::array{&multiply_strip<Index + 1>...};
+        return std::array{&multiply_strip<Terms, Index + 1>...};
     }(std::make_index_sequence<panel_vectors>{});
     return kernels[(columns - 1) / lane_count];
 }

@@ -103,9 +103,6 @@ struct vector_lanes : vector_math {
     }
 
 private:
-    using word_tag = hn::RebindToUnsigned<float_tag>;
-    using word_vector = hn::Vec<word_tag>;
-
     [[nodiscard]] NNET_ALWAYS_INLINE word_vector columns() const {
         static constexpr std::array<std::uint32_t, 16> steps{0, 1, 2,  3,  4,  5,  6,  7,
                                                              8, 9, 10, 11, 12, 13, 14, 15};
@@ -116,6 +113,23 @@ private:
 
     NNET_ALWAYS_INLINE static vector to_float(word_vector value) {
         return hn::ConvertTo(float_tag{}, hn::BitCast(hn::RebindToSigned<float_tag>{}, value));
+    }
+};
+
+/// Folds that take values in turn, so that each operation need not wait for the one before.
+struct four_folds {
+    float_vector a, b, c, d;
+
+    NNET_ALWAYS_INLINE static four_folds from(float_vector start) {
+        return {start, start, start, start};
+    }
+
+    NNET_ALWAYS_INLINE void take(auto op, float_vector value) {
+        *this = {b, c, d, vector_math::apply(op, a, value)};
+    }
+
+    [[nodiscard]] NNET_ALWAYS_INLINE float_vector joined(auto op) const {
+        return vector_math::apply(op, vector_math::apply(op, a, b), vector_math::apply(op, c, d));
     }
 };
 
@@ -138,11 +152,10 @@ struct vector_team {
     template <class Op, class Value>
     [[nodiscard]] NNET_ALWAYS_INLINE float reduce(Op op, const Value& value) const {
         const float_vector identity = lanes::broadcast(op::identity<Op>);
-        float_vector folded = identity;
-        sweep([&](auto position) NNET_ALWAYS_INLINE {
-            folded = lanes::apply(op, folded, position.pad(value(position), identity));
-        });
-        return lanes::fold(op, folded);
+        four_folds folds = four_folds::from(identity);
+        sweep([&](auto position)
+                  NNET_ALWAYS_INLINE { folds.take(op, position.pad(value(position), identity)); });
+        return lanes::fold(op, folds.joined(op));
     }
 
     static void store_once(float* to, float value) { *to = value; }

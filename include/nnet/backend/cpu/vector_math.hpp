@@ -1,9 +1,11 @@
-// The operations of expression trees on vectors. Highway's functions hold on a finite range; these
-// add what the C library gives for infinities, NaN and arguments outside the domain.
+// The operations of expression trees on vectors. `exp` and `tanh` are nnet's own. Highway's
+// functions hold on a finite range; these add what the C library gives for infinities, NaN and
+// arguments outside the domain.
 #pragma once
 
 #include <array>
 #include <limits>
+#include <numbers>
 
 #include "nnet/backend/cpu/highway.hpp"
 #include "nnet/core/attributes.hpp"
@@ -15,6 +17,9 @@ struct vector_math {
     using vec = float_vector;
     using mask = hn::Mask<float_tag>;
 
+    /// x86's maximum and minimum give their second operand if either is NaN.
+    static constexpr bool ordered_extremes = HWY_ARCH_X86 != 0 && HWY_TARGET <= HWY_SSSE3;
+
     // clang-format off
     NNET_ALWAYS_INLINE static vec all(float value) { return hn::Set(float_tag{}, value); }
 
@@ -22,19 +27,19 @@ struct vector_math {
     NNET_ALWAYS_INLINE static vec apply(op::negate /*f*/, vec a) { return hn::Neg(a); }
     NNET_ALWAYS_INLINE static vec apply(op::abs /*f*/, vec a)    { return hn::Abs(a); }
     NNET_ALWAYS_INLINE static vec apply(op::sqrt /*f*/, vec a)   { return hn::Sqrt(a); }
-    NNET_ALWAYS_INLINE static vec apply(op::tanh /*f*/, vec a)   { return keep_nan(a, hn::Tanh(float_tag{}, a)); }
+    NNET_ALWAYS_INLINE static vec apply(op::tanh /*f*/, vec a)   { return tanh_of(a); }
     NNET_ALWAYS_INLINE static vec apply(op::sin /*f*/, vec a)    { return periodic<op::sin>(a, hn::Sin(float_tag{}, a)); }
     NNET_ALWAYS_INLINE static vec apply(op::cos /*f*/, vec a)    { return periodic<op::cos>(a, hn::Cos(float_tag{}, a)); }
     NNET_ALWAYS_INLINE static vec apply(op::log /*f*/, vec a)    { return logarithm(a, hn::Log(float_tag{}, a)); }
     NNET_ALWAYS_INLINE static vec apply(op::log1p /*f*/, vec a)  { return logarithm(hn::Add(a, all(1)), hn::Log1p(float_tag{}, a)); }
-    NNET_ALWAYS_INLINE static vec apply(op::exp /*f*/, vec a)    { return keep_nan(a, hn::Exp(float_tag{}, hn::Min(a, all(100)))); }
+    NNET_ALWAYS_INLINE static vec apply(op::exp /*f*/, vec a)    { return exp_of(a); }
 
     NNET_ALWAYS_INLINE static vec apply(op::add /*f*/, vec a, vec b)      { return hn::Add(a, b); }
     NNET_ALWAYS_INLINE static vec apply(op::subtract /*f*/, vec a, vec b) { return hn::Sub(a, b); }
     NNET_ALWAYS_INLINE static vec apply(op::multiply /*f*/, vec a, vec b) { return hn::Mul(a, b); }
     NNET_ALWAYS_INLINE static vec apply(op::divide /*f*/, vec a, vec b)   { return hn::Div(a, b); }
-    NNET_ALWAYS_INLINE static vec apply(op::max /*f*/, vec a, vec b)      { return hn::IfThenElse(hn::Lt(a, b), b, a); }
-    NNET_ALWAYS_INLINE static vec apply(op::min /*f*/, vec a, vec b)      { return hn::IfThenElse(hn::Lt(b, a), b, a); }
+    NNET_ALWAYS_INLINE static vec apply(op::max /*f*/, vec a, vec b)      { return ordered_extremes ? hn::Max(b, a) : hn::IfThenElse(hn::Lt(a, b), b, a); }
+    NNET_ALWAYS_INLINE static vec apply(op::min /*f*/, vec a, vec b)      { return ordered_extremes ? hn::Min(b, a) : hn::IfThenElse(hn::Lt(b, a), b, a); }
 
     NNET_ALWAYS_INLINE static mask apply(op::less /*f*/, vec a, vec b)       { return hn::Lt(a, b); }
     NNET_ALWAYS_INLINE static mask apply(op::less_equal /*f*/, vec a, vec b) { return hn::Le(a, b); }
@@ -67,8 +72,41 @@ struct vector_math {
 private:
     using limits = std::numeric_limits<float>;
 
-    NNET_ALWAYS_INLINE static vec keep_nan(vec argument, vec value) {
-        return hn::IfThenElse(hn::IsNaN(argument), argument, value);
+    /// e^x = 2 half_scale (1 + rest), where the scale is a power of 2 and |rest| < 0.42.
+    struct exponential {
+        vec half_scale; ///< So that the largest results need no infinite factor.
+        vec rest;
+    };
+
+    /// With x = n ln 2 + r, rest = r + r² P(r), where P is a minimax fit for |r| <= ln 2 / 2.
+    /// It holds from x = -87.6, where the scale becomes 0, up to 89.
+    NNET_ALWAYS_INLINE static exponential split_exp(vec x) {
+        const vec n = hn::Round(hn::Mul(x, all(std::numbers::log2e_v<float>)));
+        // ln 2 in two parts, of which n times the first is exact.
+        const vec r = hn::MulAdd(n, all(2.12194440e-4F), hn::MulAdd(n, all(-0.693359375F), x));
+        const vec square = hn::Mul(r, r);
+        const vec low = hn::MulAdd(r, all(0.166665435F), all(0.49999997F));
+        const vec high = hn::MulAdd(square, all(0.00138825178F),
+                                    hn::MulAdd(r, all(0.00836653821F), all(0.0416672006F)));
+        // Added to 2^23, a whole number is the low bits of the sum.
+        const word_vector exponent = bits_of(hn::Add(n, all(0x1p23F + 126)));
+        return {from_bits(hn::ShiftLeft<23>(exponent)),
+                hn::MulAdd(square, hn::MulAdd(square, high, low), r)};
+    }
+
+    /// Results below 2^-125 may be 0.
+    NNET_ALWAYS_INLINE static vec exp_of(vec x) {
+        const auto [half_scale, rest] =
+            split_exp(apply(op::min{}, apply(op::max{}, x, all(-87.5F)), all(89)));
+        return hn::Mul(half_scale, hn::MulAdd(rest, all(2), all(2)));
+    }
+
+    /// tanh |x| = m / (m + 1), where m = (e^2|x| - 1) / 2 keeps its precision near 0.
+    NNET_ALWAYS_INLINE static vec tanh_of(vec x) {
+        const vec size = apply(op::min{}, hn::Abs(x), all(10));
+        const auto [half_scale, rest] = split_exp(hn::Add(size, size));
+        const vec m = hn::MulAdd(half_scale, rest, hn::Sub(half_scale, all(0.5F)));
+        return hn::CopySignToAbs(hn::Div(m, hn::Add(m, all(1))), x);
     }
 
     /// Highway reduces angles correctly up to this size. The C library takes the rare others.

@@ -7,12 +7,10 @@
 #include <cstdint>
 
 #include "nnet/backend/cuda/status.hpp"
+#include "nnet/backend/precision.hpp"
 #include "nnet/core/error.hpp"
 
 namespace nnet {
-
-/// What the two sides of a product are rounded to. Sums and parameters stay in single precision.
-enum class precision : std::uint8_t { fp32, tf32, bf16 };
 
 struct cuda_options {
     int device = 0;

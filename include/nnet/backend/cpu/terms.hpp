@@ -1,0 +1,128 @@
+// The formats in which a product holds the terms of its sums.
+//
+// The kernels move 32-bit words, held in floats. A word is one term in fp32, and two neighbouring
+// terms of one sum in bf16. So both formats share the same packing, blocking and tiles.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "nnet/backend/cpu/highway.hpp"
+#include "nnet/backend/cpu/vector_lanes.hpp"
+#include "nnet/core/attributes.hpp"
+
+namespace nnet::detail::inline NNET_ISA {
+
+/// A vector's worth of the `count` floats that a row has left, or all of them and then zeros.
+NNET_ALWAYS_INLINE inline float_vector load_at_most(const float* from, std::size_t count) {
+    return count >= lane_count ? hn::LoadU(float_tag{}, from) : load_first(from, count);
+}
+
+struct fp32_terms {
+    static constexpr std::size_t per_word = 1;
+
+    NNET_ALWAYS_INLINE static float_vector multiply_add(float_vector a, float_vector b,
+                                                        float_vector sum) {
+        return hn::MulAdd(a, b, sum);
+    }
+
+    /// The next words of one sum, whose `count` remaining terms lie side by side.
+    NNET_ALWAYS_INLINE static float_vector along(const float* from, std::size_t count) {
+        return load_at_most(from, count);
+    }
+
+    /// The next word of each lane's sum, whose `count` remaining terms lie in rows `stride` apart.
+    NNET_ALWAYS_INLINE static float_vector across(auto lanes, const float* row,
+                                                  std::size_t /*stride*/, std::size_t /*count*/) {
+        return lanes.load(row);
+    }
+};
+
+/// Terms are rounded to the nearest bf16, ties to even. The earlier one is the word's low half.
+struct bf16_terms {
+    static constexpr std::size_t per_word = 2;
+
+    NNET_ALWAYS_INLINE static float_vector along(const float* from, std::size_t count) {
+        return side_by_side(load_at_most(from, count),
+                            count > lane_count ? load_at_most(from + lane_count, count - lane_count)
+                                               : hn::Zero(float_tag{}));
+    }
+
+    NNET_ALWAYS_INLINE static float_vector across(auto lanes, const float* row, std::size_t stride,
+                                                  std::size_t count) {
+        return paired(lanes.load(row),
+                      count > 1 ? lanes.load(row + stride) : hn::Zero(float_tag{}));
+    }
+
+#if NNET_HAS_BF16
+    // NOLINTBEGIN(portability-simd-intrinsics): Highway lacks these
+    NNET_ALWAYS_INLINE static float_vector multiply_add(float_vector a, float_vector b,
+                                                        float_vector sum) {
+        return {_mm512_dpbf16_ps(sum.raw, reinterpret_cast<__m512bh>(a.raw),
+                                 reinterpret_cast<__m512bh>(b.raw))};
+    }
+
+private:
+    NNET_ALWAYS_INLINE static float_vector side_by_side(float_vector first, float_vector second) {
+        return {reinterpret_cast<__m512>(_mm512_cvtne2ps_pbh(second.raw, first.raw))};
+    }
+    // NOLINTEND(portability-simd-intrinsics)
+
+    NNET_ALWAYS_INLINE static float_vector paired(float_vector low, float_vector high) {
+        static constexpr auto zip = [] {
+            std::array<std::uint16_t, 2 * lane_count> order{};
+            for (std::size_t half = 0; half < order.size(); ++half)
+                order[half] = static_cast<std::uint16_t>(half / 2 + half % 2 * lane_count);
+            return order;
+        }();
+        return {_mm512_castsi512_ps(_mm512_permutexvar_epi16(
+            _mm512_loadu_si512(zip.data()), _mm512_castps_si512(side_by_side(low, high).raw)))};
+    }
+#else
+    NNET_ALWAYS_INLINE static float_vector multiply_add(float_vector a, float_vector b,
+                                                        float_vector sum) {
+        return hn::MulAdd(low_of(a), low_of(b), hn::MulAdd(high_of(a), high_of(b), sum));
+    }
+
+private:
+    NNET_ALWAYS_INLINE static float_vector low_of(float_vector words) {
+        return from_bits(hn::ShiftLeft<16>(bits_of(words)));
+    }
+
+    NNET_ALWAYS_INLINE static float_vector high_of(float_vector words) {
+        return from_bits(hn::And(bits_of(words), hn::Set(word_tag{}, 0xFFFF0000U)));
+    }
+
+    /// The result is the high half. A carry would turn a NaN into a number.
+    NNET_ALWAYS_INLINE static word_vector rounded(float_vector value) {
+        const word_vector odd = hn::And(hn::ShiftRight<16>(bits_of(value)), hn::Set(word_tag{}, 1));
+        const word_vector up = hn::Add(hn::Add(bits_of(value), odd), hn::Set(word_tag{}, 0x7FFFU));
+        return hn::IfThenElse(hn::RebindMask(word_tag{}, hn::IsNaN(value)),
+                              hn::Set(word_tag{}, 0x7FC00000U), up);
+    }
+
+    NNET_ALWAYS_INLINE static float_vector paired(float_vector low, float_vector high) {
+        return hn::Or(from_bits(hn::ShiftRight<16>(rounded(low))),
+                      high_of(from_bits(rounded(high))));
+    }
+
+    NNET_ALWAYS_INLINE static float_vector side_by_side(float_vector first, float_vector second) {
+#if HWY_TARGET == HWY_SCALAR
+        return paired(first, second);
+#else
+        return paired(hn::ConcatEven(float_tag{}, second, first),
+                      hn::ConcatOdd(float_tag{}, second, first));
+#endif
+    }
+#endif
+};
+
+/// The words that hold so many terms.
+template <class Terms>
+constexpr std::size_t words_for(std::size_t terms) {
+    return (terms + Terms::per_word - 1) / Terms::per_word;
+}
+
+} // namespace nnet::detail::inline NNET_ISA
