@@ -30,6 +30,7 @@
 #include "nnet/loss/short_list.hpp"
 #include "nnet/loss/squared_error.hpp"
 #include "nnet/network/edits.hpp"
+#include "nnet/network/frozen_model.hpp"
 #include "nnet/network/gradient_check.hpp"
 #include "nnet/network/inspect.hpp"
 #include "nnet/network/layer_edits.hpp"

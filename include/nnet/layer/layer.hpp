@@ -17,6 +17,8 @@
 //                         `output_width`, `parameters` and `saved_width`. `input_width(sizes)` may
 //                         be a function of them
 //   constants(sizes)      a matrix, which the passes find in the backend's memory
+//   scale_parameter, shift_parameter   if all that it does is x scale + shift, the index of each of
+//                         those rows that it has. A `frozen_model` then folds it into a product
 //   over_time(widths, sizes)  makes it a sequence layer, whose passes timeline.hpp describes
 #pragma once
 

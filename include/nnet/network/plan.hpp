@@ -1,6 +1,7 @@
 // The fusion plan: which layers share a kernel, and which values reach memory.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -122,6 +123,11 @@ private:
                 values[step.end].backward =
                     step.kind == layer_kind::lookup ? lifetime::lasting : span;
         }
+        for (const stage& step : result_.stages)
+            if (const wired_layer& first = layers_[step.begin]; first.folded)
+                values[first.source].forward =
+                    std::max(values[first.source].forward,
+                             std::exchange(values[step.end].forward, lifetime::none));
         for (const std::size_t output : result_.outputs) {
             values[output].kept_for_backward = true;
             if (output != result_.outputs.back())

@@ -16,10 +16,14 @@
 namespace nnet::detail {
 
 template <class Backend>
-state_storage<Backend>& state_behind(any_stream_state* state) {
-    if (state->backend_type != &backend_tag<Backend>)
-        fail("the stream_state was made for a model on another backend");
-    return inside(*static_cast<stream_state<Backend>*>(state));
+auto& state_behind(any_stream_state* state) {
+    if constexpr (requires { typename Backend::state_backend; }) {
+        return state_behind<typename Backend::state_backend>(state);
+    } else {
+        if (state->backend_type != &backend_tag<Backend>)
+            fail("the stream_state was made for a model on another backend");
+        return inside(*static_cast<stream_state<Backend>*>(state));
+    }
 }
 
 /// Throws unless the batch suits `info`. Returns the number of streams.

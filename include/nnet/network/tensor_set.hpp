@@ -117,7 +117,7 @@ struct tensor_storage {
     }
 
     /// The same for a workspace, which only reads the model, and so may have a stream of its own.
-    void check_reader(const shared_layout& its_layout, [[maybe_unused]] const Backend& its_backend,
+    void check_reader(const shared_layout& its_layout, [[maybe_unused]] const auto& its_backend,
                       std::string_view what, [[maybe_unused]] std::size_t site) const {
         check_same_layout(layout, its_layout, what);
         if constexpr (kernels_type<Backend>::is_device)

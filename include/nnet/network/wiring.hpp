@@ -27,6 +27,7 @@ struct wired_layer {
     bool forks = false;   ///< Others read its source too.
     bool follows = false; ///< It alone reads the value just before it.
     bool ends_head = false;
+    bool folded = false; ///< See folding.hpp.
 };
 
 /// The first of the layers that serve only the head whose output is that value.

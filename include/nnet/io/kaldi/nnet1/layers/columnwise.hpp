@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 
 #include "nnet/backend/backend.hpp"
 #include "nnet/expr/functions.hpp"
@@ -12,6 +13,7 @@ namespace nnet::kaldi::nnet1 {
 
 /// y = x + shift. The shift trains at the layer's `rate_factor`, as in Kaldi.
 struct add_shift {
+    static constexpr std::size_t shift_parameter = 0;
     static constexpr needs backward_needs = needs::nothing;
     static constexpr bool row_wise = true;
 
@@ -35,6 +37,7 @@ struct add_shift {
 
 /// y = x scale.
 struct rescale {
+    static constexpr std::size_t scale_parameter = 0;
     static constexpr needs backward_needs = needs::input;
     static constexpr bool row_wise = true;
 

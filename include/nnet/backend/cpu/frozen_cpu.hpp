@@ -1,0 +1,99 @@
+// The backend of a frozen model. Its products find their weights packed, and it can record a pass.
+//
+// For a single row of a small network, working out views and building programs costs more than the
+// arithmetic. A replay does none of that.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+
+#include "nnet/backend/backend.hpp"
+#include "nnet/backend/cpu/cpu.hpp"
+#include "nnet/backend/cpu/one_row.hpp"
+#include "nnet/backend/cpu/packed_weights.hpp"
+#include "nnet/backend/cpu/recording.hpp"
+#include "nnet/core/attributes.hpp"
+#include "nnet/core/buffer.hpp"
+
+namespace nnet::detail::inline NNET_ISA {
+
+class frozen_kernels : public cpu_kernels {
+public:
+    const packed_weights* weights = nullptr;
+    /// While it is set, it gets every call, and this object must not move.
+    recording* recorder = nullptr;
+
+    frozen_kernels() = default;
+    explicit frozen_kernels(const cpu_kernels& plain) : cpu_kernels{plain} {}
+
+    void reserve(product_size size) {
+        cpu_kernels::reserve(size);
+        row_.resize(
+            std::max(row_.size(), 2 * round_up(std::max(size.columns, size.depth), lane_count)));
+    }
+
+    [[nodiscard]] factor<float> hold(factor<float> side, float* /*room*/) const {
+        return packed(side);
+    }
+
+    template <class Program>
+    void map(shape size, const Program& program) const {
+        if (recorder == nullptr) return cpu_kernels::map(size, program);
+        recorder->add([size, kept = program]() mutable {
+            for (std::size_t row = 0; row < size.rows; ++row)
+                row_runner<vector_team>{{0, size.columns}, row}.run(kept);
+        });
+    }
+
+    template <class Epilogue>
+    void multiply(factor<float> a, factor<float> b, const Epilogue& epilogue) {
+        b = packed(b);
+        if (recorder == nullptr || a.rows() != 1 || a.transposed || b.held == nullptr)
+            return call([=, this] { cpu_kernels::multiply(a, b, epilogue); });
+        const auto kernel =
+            products().terms_per_word == 1 ? multiply_row<fp32_terms> : multiply_row<bf16_terms>;
+        recorder->add([kernel, epilogue, x = a.view.row(0), held = b.held, columns = b.columns(),
+                       sums = row_.data(), room = row_.data() + row_.size() / 2] {
+            kernel(x, held, columns, sums, room);
+            vector_team{0, columns}.sweep([&](auto lanes) NNET_ALWAYS_INLINE {
+                cursor<decltype(lanes)> here{lanes, 0};
+                here.variables[0] = hn::Load(float_tag{}, sums + lanes.column);
+                epilogue(here);
+            });
+        });
+    }
+
+    template <class Value, class Epilogue>
+    void sum_columns(shape size, const Value& value, const Epilogue& epilogue) const {
+        call([=, this] { cpu_kernels::sum_columns(size, value, epilogue); });
+    }
+
+    void upload(matrix_view<float> to, matrix_view<const float> from) const {
+        call([=] { cpu_kernels::upload(to, from); });
+    }
+
+private:
+    [[nodiscard]] factor<float> packed(factor<float> side) const {
+        if (weights != nullptr && side.held == nullptr) side.held = weights->find(side);
+        return side;
+    }
+
+    void call(const auto& work) const {
+        if (recorder == nullptr) return work();
+        recorder->add(work);
+    }
+
+    aligned_buffer<float> row_; ///< One row's sums, and its rounded terms.
+};
+
+struct frozen_cpu {
+    using scalar = float;
+    using state_backend = cpu; ///< Its users hold an ordinary `stream_state`.
+
+    frozen_kernels kernels_; // NOLINT(readability-identifier-naming): where `kernels_of` looks
+
+    operator cpu() const { return {}; }
+};
+
+} // namespace nnet::detail::inline NNET_ISA

@@ -1,0 +1,56 @@
+// Weights that are packed once, and that products then recognise by their address.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <vector>
+
+#include "nnet/backend/backend.hpp"
+#include "nnet/backend/cpu/highway.hpp"
+#include "nnet/backend/cpu/product.hpp"
+#include "nnet/core/buffer.hpp"
+#include "nnet/core/extent.hpp"
+#include "nnet/core/matrix_view.hpp"
+
+namespace nnet::detail::inline NNET_ISA {
+
+class packed_weights {
+public:
+    /// For products x W'. Weights come in the order of their addresses, and must not change or
+    /// move.
+    void add(matrix_view<const float> weights, const product_kernels& products) {
+        const factor<float> side{weights, true};
+        const std::size_t words = divide_up(side.rows(), products.terms_per_word);
+        aligned_buffer<float> room(round_up(words, lane_count) *
+                                   round_up(side.columns(), lane_count));
+        for (std::size_t column = 0; column < side.columns(); column += panel_width)
+            products.hold(side, column, room.data());
+        entries_.push_back({weights, std::move(room)});
+    }
+
+    /// The packed form of a product's right side, or null.
+    [[nodiscard]] const float* find(const factor<float>& side) const {
+        std::size_t low = 0;
+        for (std::size_t high = entries_.size(); low + 1 < high;) {
+            const std::size_t middle = (low + high) / 2;
+            (std::less{}(side.view.data(), entries_[middle].plain.data()) ? high : low) = middle;
+        }
+        if (entries_.empty() || entries_[low].plain.data() != side.view.data()) return nullptr;
+        const matrix_view<const float> plain = entries_[low].plain;
+        const bool same = side.columns() == plain.rows() && side.rows() == plain.columns() &&
+                          side.column_step() == plain.stride() &&
+                          (side.transposed || side.rows() == 1);
+        return same ? entries_[low].packed.data() : nullptr;
+    }
+
+private:
+    struct entry {
+        matrix_view<const float> plain;
+        aligned_buffer<float> packed;
+    };
+
+    std::vector<entry> entries_;
+};
+
+} // namespace nnet::detail::inline NNET_ISA
