@@ -1,14 +1,19 @@
-"""Times nnet, JAX and PyTorch in turns on the same cores, and prints them side by side."""
+"""Times nnet and its peers in turns on the same cores, and prints them side by side."""
 
 import argparse
 import os
+from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
+import kaldi
+from chart import chart
 from turns import MIN_ROUNDS, Peer, comparison, output_of, print_row
 from workloads import WORKLOADS
 
+HERE = Path(__file__).parent
 PEERS = {
     "JAX": ["peer_jax.py"],
     "PyTorch eager": ["peer_torch.py"],
@@ -17,6 +22,7 @@ PEERS = {
 COLUMNS = ["nnet", *PEERS, "speed-up", "by round", "FMA peak", "nnet's share"]
 # OpenMP workers spin for up to 0.2 s after their last job, which would tax the next turn.
 SETTLE_SECONDS = 0.25
+CORES = sorted(os.sched_getaffinity(0))
 
 
 def processor() -> str:
@@ -25,67 +31,181 @@ def processor() -> str:
     return ", ".join(f"{key.lower()} {fields[key].strip()}" for key in keys if key in fields)
 
 
-def measure(workload: str, peers: list[Peer], options: argparse.Namespace) -> list[str]:
-    """Runs the rounds of one workload and gives its cells, in the order of COLUMNS."""
-    peaks, ours = [], []
-    theirs: list[list[float]] = [[] for _ in peers]
-    for _ in range(options.rounds):
-        peaks.append(float(output_of(options.programs / "peak")[-1]))
-        step = output_of(options.programs / "step", workload, options.threads, "fp32")
-        ours.append(float(step[-1]))
-        for peer, times in zip(peers, theirs, strict=True):
-            times.append(peer.take_turn(workload, SETTLE_SECONDS))
-    gigaflops = WORKLOADS[workload].flops / median(ours) / 1e3
-    return [
-        *comparison(ours, theirs),
-        f"{max(peaks):.0f}",
-        f"{gigaflops / (max(peaks) * options.threads):.0%}",
-    ]
+def use_cores(count: int) -> None:
+    """Every process that is timed from now on inherits the pinning and the thread count."""
+    os.sched_setaffinity(0, CORES[:count])
+    for library in ("OMP", "MKL", "OPENBLAS"):
+        os.environ[f"{library}_NUM_THREADS"] = str(count)
 
 
-def parse_options(cores: int) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument(
-        "--workloads",
-        nargs="+",
-        choices=WORKLOADS,
-        default=list(WORKLOADS),
-        metavar="NAME",
-        help="any of %(choices)s (default: all)",
+@dataclass
+class Race:
+    """One way to train, with peers of its own, so that each keeps its compiled step."""
+
+    peers: list[Peer]
+    precision: str = "fp32"
+    optimiser: str = "sgd"
+    ours: list[float] = field(default_factory=list)
+    theirs: list[list[float]] = field(default_factory=lambda: [[] for _ in PEERS])
+
+    def run_round(self, step: Path, workload: str, threads: int) -> None:
+        self.ours.append(
+            float(output_of(step, workload, threads, self.precision, self.optimiser)[-1])
+        )
+        name = f"{workload} {self.precision} {self.optimiser}"
+        for peer, times in zip(self.peers, self.theirs, strict=True):
+            times.append(peer.take_turn(name, SETTLE_SECONDS if threads > 1 else 0))
+
+
+def share_of_peak(
+    workload: str, times: list[float], peaks: list[float], threads: int = 1
+) -> list[str]:
+    gigaflops = WORKLOADS[workload].flops / median(times) / 1e3
+    return [f"{max(peaks):.0f}", f"{gigaflops / (max(peaks) * threads):.0%}"]
+
+
+def compare_steps(
+    options: argparse.Namespace,
+    precisions: tuple[str, ...] = ("fp32",),
+    optimiser: str = "sgd",
+    threads: int = 1,
+    awkward: bool = False,
+) -> dict[str, dict[str, float]]:
+    """Gives the speed-ups. That of a later precision is over the peers in the earlier ones too."""
+    use_cores(threads)
+    speed_ups: dict[str, dict[str, float]] = {}
+    with ExitStack() as stack:
+        peers = [[Peer(*peer, options.python, stack) for peer in PEERS.items()] for _ in precisions]
+        print(", ".join(f"{peer.name} {peer.version}" for peer in peers[0]))
+        print_row("workload", COLUMNS, COLUMNS)
+        for workload in (
+            name for name in options.workloads if name.endswith("-awkward") == awkward
+        ):
+            races = [
+                Race(own, kind, optimiser) for own, kind in zip(peers, precisions, strict=True)
+            ]
+            peaks = []
+            for _ in range(options.rounds):
+                peaks.append(float(output_of(options.build / "bench/peak")[-1]))
+                for race in races:
+                    race.run_round(options.build / "bench/step", workload, threads)
+            best = races[0].theirs
+            for race in races:
+                best = [min(pair, key=median) for pair in zip(best, race.theirs, strict=True)]
+                cells = comparison(race.ours, best) + share_of_peak(
+                    workload, race.ours, peaks, threads
+                )
+                print_row(f"{workload} {race.precision}", cells, COLUMNS)
+                ratio = min(map(median, best)) / median(race.ours)
+                speed_ups.setdefault(workload, {})[race.precision] = ratio
+    return speed_ups
+
+
+def steps(options: argparse.Namespace) -> None:
+    """SGD on one thread. In a bf16 row, each peer has the faster of its two precisions."""
+    speed_ups = compare_steps(options, ("fp32", "bf16"))
+    if options.rounds >= MIN_ROUNDS and options.workloads == list(WORKLOADS):
+        (HERE.parent / "docs/speed.svg").write_text(chart(speed_ups, processor()))
+        print("The chart is in docs/speed.svg.")
+
+
+def awkward(options: argparse.Namespace) -> None:
+    """SGD on one thread, at awkward sizes."""
+    compare_steps(options, awkward=True)
+
+
+def adam(options: argparse.Namespace) -> None:
+    """Adam on one thread."""
+    compare_steps(options, optimiser="adam")
+
+
+def threads(options: argparse.Namespace) -> None:
+    """SGD on several threads."""
+    compare_steps(options, threads=options.threads)
+
+
+def avx2(options: argparse.Namespace) -> None:
+    """SGD on one thread, built for AVX2 only."""
+    use_cores(1)
+    if not (options.build / "bench/step_avx2").exists():
+        print("Skipped: this is no x86-64 processor.")
+        return
+    columns = [COLUMNS[0], *COLUMNS[-2:]]
+    print_row("workload", columns, columns)
+    for workload in (name for name in options.workloads if not name.endswith("-awkward")):
+        peaks, times = [], []
+        for _ in range(options.rounds):
+            peaks.append(float(output_of(options.build / "bench/peak_avx2")[-1]))
+            times.append(
+                float(output_of(options.build / "bench/step_avx2", workload, 1, "fp32")[-1])
+            )
+        print_row(
+            workload, [f"{median(times):,.0f}", *share_of_peak(workload, times, peaks)], columns
+        )
+
+
+def latency(options: argparse.Namespace) -> None:
+    """One call on one row, in nanoseconds."""
+    use_cores(1)
+    lines = output_of(options.build / "bench/latency") + output_of(
+        options.python, HERE / "peer_onnx.py"
     )
-    parser.add_argument("--threads", type=int, default=1, help="one per core (default: 1)")
+    columns = ["run by".rjust(12), "median", "99.9 %"]
+    print_row("workload", columns, columns)
+    for workload, name, *times in sorted(map(str.split, lines), key=lambda words: words[0]):
+        print_row(workload, [name, *(f"{float(time):,.0f}" for time in times)], columns)
+
+
+def nnet1(options: argparse.Namespace) -> None:
+    """nnet-train-frmshuff on one thread, as a whole process."""
+    use_cores(1)
+    ours, theirs = kaldi.step_times([options.build / "tools/kaldi", options.kaldi], options.rounds)
+    columns = ["nnet", "Kaldi", "speed-up", "by round"]
+    print_row("workload", columns, columns)
+    print_row("speech", comparison(ours, [theirs]), columns)
+
+
+def growth(options: argparse.Namespace) -> None:
+    """Larger jobs."""
+    use_cores(1)
+    print(*output_of(options.build / "bench/growth"), sep="\n")
+
+
+TABLES: dict[str, Callable[[argparse.Namespace], None]] = {
+    table.__name__: table for table in (steps, awkward, adam, threads, avx2, latency, nnet1, growth)
+}
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    for flag, names in (("--tables", list(TABLES)), ("--workloads", list(WORKLOADS))):
+        about = "any of %(choices)s (default: all)"
+        parser.add_argument(
+            flag, nargs="+", choices=names, default=names, metavar="NAME", help=about
+        )
+    about = "of the table of that name, one per core (default: %(default)s)"
+    parser.add_argument("--threads", type=int, default=min(2, len(CORES)), help=about)
     parser.add_argument("--rounds", type=int, default=MIN_ROUNDS, help="(default: %(default)s)")
-    parser.add_argument("--programs", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--python", type=Path, required=True, help=argparse.SUPPRESS)
+    for flag in ("--build", "--python", "--kaldi"):
+        parser.add_argument(flag, type=Path, required=True, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if not 1 <= options.threads <= cores:
-        parser.error(f"--threads must be from 1 to {cores}, the cores at hand")
+    if not 1 <= options.threads <= len(CORES):
+        parser.error(f"--threads must be from 1 to {len(CORES)}, the cores at hand")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
     return options
 
 
 def main() -> None:
-    cores = sorted(os.sched_getaffinity(0))
-    options = parse_options(len(cores))
-    cores = cores[: options.threads]
-    # Every process that is timed inherits the pinning and the thread count.
-    os.sched_setaffinity(0, cores)
-    os.environ.update(OMP_NUM_THREADS=str(len(cores)), MKL_NUM_THREADS=str(len(cores)))
-
-    with ExitStack() as stack:
-        peers = [Peer(name, words, options.python, stack) for name, words in PEERS.items()]
-        print(f"Processor: {processor()}")
-        print("Peers:", ", ".join(f"{peer.name} {peer.version}" for peer in peers))
-        print(f"fp32; threads: {len(cores)}, pinned to cores {cores}; rounds: {options.rounds}")
-        print("Times are median microseconds per step. The speed-up is over the fastest peer.")
-        print("The FMA peak is the best of the rounds, in GFLOP/s per core.")
-        if options.rounds < MIN_ROUNDS:
-            print(f"Fewer than {MIN_ROUNDS} rounds: do not quote these figures.")
-        print()
-        print_row("workload", COLUMNS, COLUMNS)
-        for workload in options.workloads:
-            print_row(workload, measure(workload, peers, options), COLUMNS)
+    options = parse_options()
+    print(f"Processor: {processor()}. Rounds: {options.rounds}.")
+    print("Times are median microseconds per step. The speed-up is over the fastest peer.")
+    print("The FMA peak is the best of the rounds, in fp32 GFLOP/s per core.")
+    if options.rounds < MIN_ROUNDS:
+        print(f"Fewer than {MIN_ROUNDS} rounds: do not quote these figures.")
+    for name in options.tables:
+        print(f"\n== {name}: {TABLES[name].__doc__}")
+        TABLES[name](options)
 
 
 if __name__ == "__main__":

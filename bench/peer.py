@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from problem import Train
-from workloads import GPU_WORKLOADS, WORKLOADS, Workload
+from workloads import CPU_WORKLOADS, GPU_WORKLOADS, Workload
 
 # A sample is many short steps, so that waiting for the last result costs next to nothing.
 SAMPLE_SECONDS = 0.02
@@ -36,10 +36,10 @@ def take_turn(train: Train, first_loss: float, seconds: float) -> float:
     return 1e6 * statistics.median(samples)
 
 
-def serve(version: str, prepare: Callable[[Workload], Train], turn_seconds: float = 1) -> None:
+def serve(version: str, prepare: Callable[[Workload], Train], turn_seconds: float = 0.5) -> None:
     @lru_cache(maxsize=1)
     def compiled(name: str) -> tuple[Train, float]:
-        train = prepare({**WORKLOADS, **GPU_WORKLOADS}[name])
+        train = prepare({**CPU_WORKLOADS, **GPU_WORKLOADS}[name])
         return train, train(1)
 
     print(version, flush=True)

@@ -11,16 +11,48 @@ import jax.numpy as jnp
 
 from peer import serve
 from problem import Train, draw, draw_recurrent
-from workloads import LEARN_RATE, Recurrent, Workload
+from workloads import ADAM_RATE, BETAS, EPSILON, LEARN_RATE, Recurrent, Workload
 
-Layers = list[tuple[jax.Array, jax.Array]]
-Parameters = tuple[Layers, jax.Array | None]  # and the table
+Tensors = list[jax.Array]
+State = tuple[Tensors, Tensors, Tensors, jax.Array]
+WithTable = tuple[State, jax.Array | None]
 Carried = tuple[jax.Array, jax.Array]
 
 
 def cross_entropy(logits: jax.Array, labels: jax.Array) -> jax.Array:
     chosen = jnp.take_along_axis(logits, labels[:, None], axis=1)[:, 0]
     return jnp.mean(jax.nn.logsumexp(logits, axis=1) - chosen)
+
+
+def product(x: jax.Array, weights: jax.Array, precision: str) -> jax.Array:
+    if precision == "bf16":
+        x, weights = x.astype(jnp.bfloat16), weights.astype(jnp.bfloat16)
+    return jnp.matmul(x, weights, preferred_element_type=jnp.float32)
+
+
+def first_state(tensors: Tensors, optimiser: str) -> State:
+    """The parameters, Adam's two moments if it is the optimiser, and the count of steps."""
+    kept = tensors if optimiser == "adam" else []
+    return (
+        tensors,
+        [jnp.zeros_like(t) for t in kept],
+        [jnp.zeros_like(t) for t in kept],
+        jnp.zeros(()),
+    )
+
+
+def updated(state: State, gradients: Tensors) -> State:
+    tensors, means, squares, count = state
+    if not means:
+        return jax.tree.map(lambda p, g: p - LEARN_RATE * g, tensors, gradients), [], [], count
+    (beta1, beta2), count = BETAS, count + 1
+    rate, scale = ADAM_RATE / (1 - beta1**count), 1 / (1 - beta2**count)
+    means = jax.tree.map(lambda m, g: beta1 * m + (1 - beta1) * g, means, gradients)
+    squares = jax.tree.map(lambda v, g: beta2 * v + (1 - beta2) * g * g, squares, gradients)
+    tensors = jax.tree.map(
+        lambda p, m, v: p - rate * m / (jnp.sqrt(scale * v) + EPSILON), tensors, means, squares
+    )
+    return tensors, means, squares, count
 
 
 def training(step: Callable[..., Any], parameters: object, *batch: jax.Array) -> Train:
@@ -36,63 +68,69 @@ def training(step: Callable[..., Any], parameters: object, *batch: jax.Array) ->
     return train
 
 
-def lstm(x: jax.Array, parameters: list[jax.Array]) -> jax.Array:
+def lstm(x: jax.Array, parameters: Tensors, precision: str) -> jax.Array:
     """The input products of all the frames are one product, outside the scan."""
     by_input, by_past, bias, projection = parameters
 
     def frame(past: Carried, sums: jax.Array) -> tuple[Carried, jax.Array]:
-        i, f, g, o = jnp.split(sums + past[0] @ by_past, 4, axis=1)
+        i, f, g, o = jnp.split(sums + product(past[0], by_past, precision), 4, axis=1)
         c = jax.nn.sigmoid(f) * past[1] + jax.nn.sigmoid(i) * jnp.tanh(g)
-        h = (jax.nn.sigmoid(o) * jnp.tanh(c)) @ projection
+        h = product(jax.nn.sigmoid(o) * jnp.tanh(c), projection, precision)
         return (h, c), h
 
     cells, width = projection.shape
     zeros = jnp.zeros((x.shape[1], width)), jnp.zeros((x.shape[1], cells))
-    return jax.lax.scan(frame, zeros, x @ by_input + bias)[1]
+    return jax.lax.scan(frame, zeros, product(x, by_input, precision) + bias)[1]
 
 
 def prepare_recurrent(workload: Recurrent) -> Train:
-    def loss_of(parameters: list[jax.Array], x: jax.Array, labels: jax.Array) -> jax.Array:
-        h = lstm(lstm(x, parameters[:4]), parameters[4:8]).reshape(len(labels), -1)
-        return cross_entropy(h @ parameters[8] + parameters[9], labels)
+    def loss_of(parameters: Tensors, x: jax.Array, labels: jax.Array) -> jax.Array:
+        for own in (parameters[:4], parameters[4:8]):
+            x = lstm(x, own, workload.precision)
+        logits = product(x.reshape(len(labels), -1), parameters[8], workload.precision)
+        return cross_entropy(logits + parameters[9], labels)
 
-    def step(before: list[jax.Array], *batch: jax.Array) -> tuple[list[jax.Array], jax.Array]:
-        loss, gradients = jax.value_and_grad(loss_of)(before, *batch)
-        return jax.tree.map(lambda p, g: p - LEARN_RATE * g, before, gradients), loss
+    def step(before: State, *batch: jax.Array) -> tuple[State, jax.Array]:
+        loss, gradients = jax.value_and_grad(loss_of)(before[0], *batch)
+        return updated(before, gradients), loss
 
     parameters, inputs, labels = draw_recurrent(workload)
-    transposed = [jnp.array(tensor.T) for tensor in parameters]
-    return training(step, transposed, jnp.array(inputs), jnp.array(labels))
+    state = first_state([jnp.array(tensor.T) for tensor in parameters], workload.optimiser)
+    return training(step, state, jnp.array(inputs), jnp.array(labels))
 
 
 def prepare(workload: Workload) -> Train:
     if isinstance(workload, Recurrent):
         return prepare_recurrent(workload)
     problem = draw(workload)
-    parameters, inputs, targets = jax.tree.map(
-        jnp.array, ((problem.layers, problem.table), problem.inputs, problem.targets)
+    layers, table, inputs, targets = jax.tree.map(
+        jnp.array, (problem.layers, problem.table, problem.inputs, problem.targets)
     )
     activation = getattr(jax.nn, workload.activation)
 
-    def loss_of(layers: Layers, x: jax.Array, targets: jax.Array) -> jax.Array:
-        for index, (weights, biases) in enumerate(layers):
-            x = (activation(x) if index else x) @ weights + biases
+    def loss_of(tensors: Tensors, x: jax.Array, targets: jax.Array) -> jax.Array:
+        for index in range(0, len(tensors), 2):
+            x = product(activation(x) if index else x, tensors[index], workload.precision)
+            x += tensors[index + 1]
         if workload.loss == "squared error":
             return jnp.mean((x - targets) ** 2)
         return cross_entropy(x, targets)
 
-    def step(before: Parameters, x: jax.Array, targets: jax.Array) -> tuple[Parameters, jax.Array]:
-        layers, table = before
+    def step(before: WithTable, x: jax.Array, targets: jax.Array) -> tuple[WithTable, jax.Array]:
+        state, table = before
         if table is None:
-            loss, gradients = jax.value_and_grad(loss_of)(layers, x, targets)
+            loss, gradients = jax.value_and_grad(loss_of)(state[0], x, targets)
         else:
-            # The gradient is taken by the rows that were looked up, so only they are updated.
+            # The gradient is taken by the rows that were looked up, so only they are updated, by SGD.
             rows = table[x].reshape(len(x), -1)
-            loss, (gradients, by_rows) = jax.value_and_grad(loss_of, (0, 1))(layers, rows, targets)
+            loss, (gradients, by_rows) = jax.value_and_grad(loss_of, (0, 1))(
+                state[0], rows, targets
+            )
             table = table.at[x].add(-LEARN_RATE * by_rows.reshape(*x.shape, -1))
-        return (jax.tree.map(lambda p, g: p - LEARN_RATE * g, layers, gradients), table), loss
+        return (updated(state, gradients), table), loss
 
-    return training(step, parameters, inputs, targets)
+    state = first_state(jax.tree.leaves(layers), workload.optimiser)
+    return training(step, (state, table), inputs, targets)
 
 
 if __name__ == "__main__":

@@ -5,19 +5,20 @@ and given --graph too, it replays the step as a CUDA graph.
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch.nn import functional
 
 from peer import serve
 from problem import Train, draw, draw_recurrent
-from workloads import LEARN_RATE, Recurrent, Workload
+from workloads import ADAM_RATE, BETAS, EPSILON, LEARN_RATE, Recurrent, Workload
 
 LOSSES = {"squared error": functional.mse_loss, "cross-entropy": functional.cross_entropy}
 
 
 Step = Callable[[], torch.Tensor]
+Tensors = Sequence[torch.Tensor]
 
 
 def captured(step: Step) -> Step:
@@ -54,6 +55,33 @@ def training(step: Step) -> Train:
     return train
 
 
+def updater(parameters: list[torch.Tensor], optimiser: str) -> Callable[[Tensors], None]:
+    """torch.optim's update, without its bookkeeping. Eager Adam is the fused operator."""
+    if optimiser == "sgd":
+        return lambda gradients: torch._foreach_add_(parameters, gradients, alpha=-LEARN_RATE)
+    means, squares = ([torch.zeros_like(tensor) for tensor in parameters] for _ in BETAS)
+    count = torch.zeros(())
+    beta1, beta2 = BETAS
+
+    def fused(gradients: Tensors) -> None:
+        counts = [count.add_(1)] * len(parameters)
+        options = {"lr": ADAM_RATE, "beta1": beta1, "beta2": beta2, "eps": EPSILON}
+        unused = {"weight_decay": 0, "amsgrad": False, "maximize": False}
+        torch._fused_adam_(parameters, gradients, means, squares, [], counts, **options, **unused)
+
+    def spelled_out(gradients: Tensors) -> None:
+        count.add_(1)
+        rate, scale = ADAM_RATE / (1 - beta1**count), 1 / (1 - beta2**count)
+        for tensor, gradient, mean, square in zip(
+            parameters, gradients, means, squares, strict=True
+        ):
+            mean.lerp_(gradient, 1 - beta1)
+            square.lerp_(gradient * gradient, 1 - beta2)
+            tensor.sub_(rate * mean / ((square * scale).sqrt() + EPSILON))
+
+    return spelled_out if "--compile" in sys.argv else fused
+
+
 def unrolled_lstm(x: torch.Tensor, parameters: list[torch.Tensor]) -> torch.Tensor:
     """What torch.nn.LSTM computes, in a form that torch.compile can take whole."""
     by_input, by_past, bias, projection = parameters
@@ -83,9 +111,13 @@ def prepare_recurrent(workload: Recurrent) -> Train:
     inputs, labels = map(torch.tensor, batch)
     lstm = unrolled_lstm if compiling else own_lstm
 
+    update = updater(parameters, workload.optimiser)
+
     def loss_of(parameters: list[torch.Tensor]) -> torch.Tensor:
-        h = lstm(lstm(inputs, parameters[:4]), parameters[4:8]).flatten(0, 1)
-        return functional.cross_entropy(functional.linear(h, *parameters[8:]), labels)
+        rounds = workload.precision == "bf16"
+        with torch.autocast("cpu", torch.bfloat16, enabled=rounds):
+            h = lstm(lstm(inputs, parameters[:4]), parameters[4:8]).flatten(0, 1)
+            return functional.cross_entropy(functional.linear(h, *parameters[8:]), labels)
 
     def step() -> torch.Tensor:
         if compiling:
@@ -94,7 +126,7 @@ def prepare_recurrent(workload: Recurrent) -> Train:
             loss = loss_of(parameters)
             gradients = torch.autograd.grad(loss, parameters)
         with torch.no_grad():
-            torch._foreach_add_(parameters, gradients, alpha=-LEARN_RATE)
+            update(gradients)
         return loss
 
     return training(step)
@@ -129,9 +161,10 @@ def prepare(workload: Workload) -> Train:
             return plain_loss(parameters)
 
     loss_of = bf16_loss if workload.precision == "bf16" else plain_loss
+    update = updater(parameters, workload.optimiser)
 
     def step() -> torch.Tensor:
-        # The rows that are looked up stand in for the table, so only they are updated.
+        # The rows that are looked up stand in for the table, so only they are updated, by SGD.
         rows = [] if table is None else [functional.embedding(inputs, table)]
         if compiling:
             gradients, loss = torch.func.grad_and_value(loss_of)(parameters + rows)
@@ -139,9 +172,8 @@ def prepare(workload: Workload) -> Train:
             variables = parameters + [tensor.requires_grad_() for tensor in rows]
             loss = loss_of(variables)
             gradients = torch.autograd.grad(loss, variables)
-        # torch.optim.SGD's update, without its bookkeeping.
         with torch.no_grad():
-            torch._foreach_add_(parameters, gradients[: len(parameters)], alpha=-LEARN_RATE)
+            update(gradients[: len(parameters)])
             if table is not None:
                 table.index_add_(0, inputs.flatten(), -LEARN_RATE * gradients[-1].flatten(0, 1))
         return loss

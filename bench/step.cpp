@@ -11,21 +11,27 @@
 #include "workloads.hpp"
 
 int main(int argc, char** argv) try {
-    const std::vector<std::string> arguments(argv + 1, argv + argc);
-    if (arguments.size() != 3) throw std::invalid_argument{"expected WORKLOAD THREADS fp32"};
-    if (arguments[2] != "fp32")
-        throw std::invalid_argument{"the CPU backend computes in fp32 only, not " + arguments[2]};
+    std::vector<std::string> arguments(argv + 1, argv + argc);
+    if (arguments.size() == 3) arguments.emplace_back("sgd");
+    if (arguments.size() != 4 || (arguments[2] != "fp32" && arguments[2] != "bf16") ||
+        (arguments[3] != "sgd" && arguments[3] != "adam"))
+        throw std::invalid_argument{"expected WORKLOAD THREADS fp32|bf16 [sgd|adam]"};
     nnet::thread_pool pool{bench::parse_count("THREADS", arguments[1])};
-    const nnet::cpu backend{pool};
+    const nnet::cpu backend{pool,
+                            arguments[2] == "bf16" ? nnet::precision::bf16 : nnet::precision::fp32};
 
     const double microseconds =
         bench::with_workload(arguments[0], [&]<class Network>(auto loss, std::size_t batch) {
             nnet::model<Network> model{nnet::seed{1}, backend};
-            nnet::trainer trainer{model, loss, nnet::sgd{.learn_rate = 0.01F}, {.batch = batch}};
             std::cout << arguments[0] << " on " << backend.description() << '\n';
-            return bench::time_steps(trainer, bench::random_input(model, batch),
-                                     bench::random_targets(loss, batch, model.output_width()), 1,
-                                     std::chrono::seconds{1});
+            const auto time_with = [&](auto optimiser) {
+                nnet::trainer trainer{model, loss, optimiser, {.batch = batch}};
+                return bench::time_steps(trainer, bench::random_input(model, batch),
+                                         bench::random_targets(loss, batch, model.output_width()),
+                                         1, std::chrono::milliseconds{500});
+            };
+            return arguments[3] == "adam" ? time_with(nnet::adam{.learn_rate = 1e-5F})
+                                          : time_with(nnet::sgd{.learn_rate = 0.01F});
         });
     std::cout << microseconds << '\n';
 } catch (const std::exception& failure) {

@@ -1,4 +1,5 @@
-// Times epochs on several threads against one, and compares Hogwild's accuracy with the usual.
+// Times epochs on several threads against one, and compares the accuracy of Hogwild and of bf16
+// with the usual.
 //
 // The two sides of each comparison take turns in one process, so that they meet the same noise.
 #include <cstddef>
@@ -40,8 +41,8 @@ void compare_threads(const std::string& name, auto loss, std::size_t batch, std:
 void compare_accuracy(std::size_t threads) {
     const fashion::data_set training = fashion::read_data(fashion::usual_folder, "train");
     const fashion::data_set test = fashion::read_data(fashion::usual_folder, "t10k");
-    const auto accuracy = [&](nnet::seed seed, bool hogwild) {
-        nnet::model<image> model{seed};
+    const auto accuracy = [&](nnet::seed seed, bool hogwild, nnet::precision products) {
+        nnet::model<image> model{seed, nnet::cpu{products}};
         nnet::trainer trainer{
             model, nnet::cross_entropy{}, nnet::adam{}, {.threads = threads, .hogwild = hogwild}};
         trainer.set_schedule(
@@ -49,10 +50,12 @@ void compare_accuracy(std::size_t threads) {
         trainer.fit(nnet::dataset{training.images, training.labels}, {.epochs = 10});
         return 100 * trainer.evaluate(test.images, test.labels).accuracy();
     };
-    bench::print_row("Fashion-MNIST, % of the test set", "in step", "Hogwild");
+    bench::print_row("Fashion-MNIST, % of the test set", "in step", "Hogwild", "bf16");
     for (const unsigned seed : {1U, 2U, 3U})
-        bench::print_row("seed " + std::to_string(seed), accuracy({seed}, false),
-                         accuracy({seed}, true));
+        bench::print_row("seed " + std::to_string(seed),
+                         accuracy({seed}, false, nnet::precision::fp32),
+                         accuracy({seed}, true, nnet::precision::fp32),
+                         accuracy({seed}, false, nnet::precision::bf16));
 }
 
 } // namespace

@@ -57,4 +57,4 @@ def comparison(ours: list[float], theirs: list[list[float]], decimals: int = 0) 
 
 def print_row(first: str, cells: list[str], titles: list[str]) -> None:
     padded = (cell.rjust(max(len(title), 9)) for cell, title in zip(cells, titles, strict=True))
-    print(first.ljust(16), *padded, sep="  ", flush=True)
+    print(first.ljust(19), *padded, sep="  ", flush=True)

@@ -5,6 +5,8 @@ from itertools import pairwise
 from typing import Literal
 
 LEARN_RATE = 0.01
+# Small, so that the loss of the one batch keeps falling for as long as it is timed.
+ADAM_RATE, BETAS, EPSILON = 1e-5, (0.9, 0.999), 1e-8
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,7 @@ class Perceptron:
     loss: Literal["squared error", "cross-entropy"]
     batch: int
     precision: str = "fp32"
+    optimiser: str = "sgd"
     # Tokens x width, if the first layer reads rows of a table side by side.
     table: tuple[int, int] | None = None
 
@@ -36,6 +39,8 @@ class Recurrent:
     outputs: int
     streams: int
     frames: int
+    precision: str = "fp32"
+    optimiser: str = "sgd"
 
     @property
     def flops(self) -> int:
@@ -61,6 +66,14 @@ WORKLOADS: dict[str, Workload] = {
     **PERCEPTRONS,
     "lstm": Recurrent(40, 512, 256, 2000, streams=16, frames=20),
     "lstm-awkward": Recurrent(40, 500, 250, 2000, streams=5, frames=20),
+}
+
+# Each name is step's arguments, without the threads.
+CPU_WORKLOADS = {
+    f"{name} {precision} {optimiser}": replace(workload, precision=precision, optimiser=optimiser)
+    for name, workload in WORKLOADS.items()
+    for precision in ("fp32", "bf16")
+    for optimiser in ("sgd", "adam")
 }
 
 # Each name is gpu_step's arguments: the workload, the batch and the precision.

@@ -1,0 +1,92 @@
+"""Times ONNX Runtime on the latency workloads, and prints lines as latency.cpp does.
+
+Calls go through its Python API with bound buffers. The median of a graph that only copies its
+input is taken off, so that Python's share does not count.
+"""
+
+import time
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+import onnxruntime
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+Shapes = dict[str, tuple[int, ...]]
+CALLS = 20_000
+
+
+def runner(
+    nodes: list[NodeProto], inputs: Shapes, weights: Shapes, outputs: Shapes
+) -> Callable[[], None]:
+    random = np.random.default_rng(1)
+
+    def drawn(shape: tuple[int, ...]) -> np.ndarray:
+        return random.uniform(-0.2, 0.2, shape).astype(np.float32)
+
+    ends = [
+        [
+            helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
+            for name, shape in end.items()
+        ]
+        for end in (inputs, outputs)
+    ]
+    tensors = [numpy_helper.from_array(drawn(shape), name) for name, shape in weights.items()]
+    graph = helper.make_graph(nodes, "latency", ends[0], ends[1], tensors)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.add_session_config_entry("session.set_denormal_as_zero", "1")
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    binding = session.io_binding()
+    for end, bind in (
+        (inputs, binding.bind_ortvalue_input),
+        (outputs, binding.bind_ortvalue_output),
+    ):
+        for name, shape in end.items():
+            bind(name, onnxruntime.OrtValue.ortvalue_from_numpy(drawn(shape).copy()))
+    return lambda: session.run_with_iobinding(binding)
+
+
+def perceptron() -> Callable[[], None]:
+    nodes, weights = [], Shapes()
+    for index, (inputs, outputs) in enumerate(pairwise((32, 64, 64, 64, 16))):
+        if index:
+            nodes.append(helper.make_node("Relu", [f"y{index - 1}"], [f"x{index}"]))
+        weights |= {f"w{index}": (inputs, outputs), f"b{index}": (outputs,)}
+        nodes.append(helper.make_node("Gemm", [f"{name}{index}" for name in "xwb"], [f"y{index}"]))
+    return runner(nodes, {"x0": (1, 32)}, weights, {"y3": (1, 16)})
+
+
+def recurrent() -> Callable[[], None]:
+    nodes = [
+        helper.make_node(
+            "LSTM", ["x", "w", "r", "b", "", "h", "c"], ["", "h1", "c1"], hidden_size=32
+        ),
+        helper.make_node("MatMul", ["h1", "v"], ["sum"]),
+        helper.make_node("Add", ["sum", "a"], ["y"]),
+    ]
+    one, state = (1, 1, 1), (1, 1, 32)
+    weights: Shapes = {"w": (1, 128, 1), "r": (1, 128, 32), "b": (1, 256), "v": (32, 1), "a": (1,)}
+    return runner(
+        nodes, {"x": one, "h": state, "c": state}, weights, {"y": one, "h1": state, "c1": state}
+    )
+
+
+def nanoseconds(call: Callable[[], None]) -> int:
+    start = time.perf_counter_ns()
+    call()
+    return time.perf_counter_ns() - start
+
+
+def main() -> None:
+    copying = runner([helper.make_node("Identity", ["x"], ["y"])], {"x": (1,)}, {}, {"y": (1,)})
+    calls = [copying, perceptron(), recurrent()]
+    rounds = [[[nanoseconds(call) for _ in range(CALLS)] for call in calls] for _ in range(5)]
+    empty, *times = np.swapaxes(rounds, 0, 1)
+    for name, own in zip(("latency-mlp", "latency-lstm"), times, strict=True):
+        print(name, "ONNX-Runtime", *(np.percentile(own, (50, 99.9)) - np.median(empty)))
+
+
+if __name__ == "__main__":
+    main()
