@@ -96,20 +96,16 @@ inline std::string options_text(const training_options& options) {
 }
 
 /// What a layer reads, shares and ends, unless it is just the next link of a chain.
-std::string wiring_text(const auto& subject, std::size_t layer) {
-    const layer_info& info = subject.layers()[layer];
+std::string wiring_text(const layout& network, std::size_t layer, const auto& about_head) {
+    const layer_info& info = network.layers[layer];
     std::string list;
     if (info.sources != std::vector{layer})
         for (const std::size_t value : info.sources)
             list += text(list.empty() ? "  reads " : ", ", value == 0 ? "input" : text(value - 1));
     if (info.owner != layer) list += text("  shares ", info.owner);
-    for (std::size_t index = 0; subject.heads().size() > 1 && index < subject.heads().size();
-         ++index) {
-        if (subject.heads()[index].end_layer != layer + 1) continue;
-        list += text("  head ", index, subject.is_on(head{index}) ? "" : " (off)");
-        if (&subject.backend(head{index}) != &subject.backend())
-            list += " on " + subject.backend(head{index}).description();
-    }
+    for (std::size_t index = 0; network.heads.size() > 1 && index < network.heads.size(); ++index)
+        if (network.heads[index].end_layer == layer + 1)
+            list += text("  head ", index, about_head(head{index}));
     return list;
 }
 
@@ -117,6 +113,18 @@ inline std::string summary_line(const auto& index, std::string_view name, const 
                                 const auto& output, const auto& parameters) {
     return text(std::setw(5), index, "  ", std::left, std::setw(14), name, std::right, std::setw(8),
                 input, std::setw(8), output, std::setw(12), parameters);
+}
+
+/// A summary up to the number of parameters. The two functions give remarks for its lines.
+std::string layer_table(const layout& network, const auto& about_layer, const auto& about_head) {
+    std::string table = summary_line("layer", "", "input", "output", "parameters") + '\n';
+    for (std::size_t layer = 0; const layer_info& info : network.layers) {
+        table += summary_line(layer, info.name, info.widths.input, info.widths.output,
+                              info.owner == layer ? info.parameter_count() : 0);
+        table += wiring_text(network, layer, about_head) + about_layer(layer) + '\n';
+        ++layer;
+    }
+    return text(table, network.parameter_count, " parameters");
 }
 
 } // namespace detail
@@ -129,16 +137,17 @@ std::string summary(const model<Network, Backend, Fusion>& subject) {
                            [&](std::size_t /*index*/, const auto& layer) {
                                settings.push_back(detail::settings_text(layer));
                            });
-    std::string table = detail::summary_line("layer", "", "input", "output", "parameters") + '\n';
-    for (std::size_t layer = 0; const layer_info& info : subject.layers()) {
-        table += detail::summary_line(layer, info.name, info.widths.input, info.widths.output,
-                                      info.owner == layer ? info.parameter_count() : 0);
-        table += detail::wiring_text(subject, layer) + settings[layer] +
-                 detail::options_text(subject.training(layer)) + '\n';
-        ++layer;
-    }
-    return detail::text(table, subject.parameter_count(), " parameters on ",
-                        subject.backend().description(), '\n');
+    const auto about_layer = [&](std::size_t layer) {
+        return settings[layer] + detail::options_text(subject.training(layer));
+    };
+    const auto about_head = [&](head which) {
+        const Backend& own = subject.backend(which);
+        return detail::text(subject.is_on(which) ? "" : " (off)",
+                            &own == &subject.backend() ? "" : " on " + own.description());
+    };
+    return detail::text(
+        detail::layer_table(*detail::inside(subject.parameters()).layout, about_layer, about_head),
+        " on ", subject.backend().description(), '\n');
 }
 
 } // namespace nnet

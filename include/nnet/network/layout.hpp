@@ -209,6 +209,14 @@ private:
     }
 };
 
+/// Where each tensor starts in `tensor_set::flat`.
+inline std::vector<std::size_t> flat_offsets(const layout& network) {
+    std::vector<std::size_t> offsets{0};
+    for (const tensor_slot& slot : network.slots)
+        offsets.push_back(offsets.back() + slot.declared.shape.size());
+    return offsets;
+}
+
 using shared_layout = std::shared_ptr<const layout>;
 
 /// The same network with its layers on the sites `site_of(layer)`.

@@ -88,6 +88,10 @@ public:
         return lines;
     }
 
+    [[nodiscard]] std::string without_trainer() {
+        return forward() + kept() + backward(true, "", [](std::size_t /*layer*/) { return true; });
+    }
+
 private:
     /// Whether a layer's input gradient is added to that of a later reader.
     bool adds_term(const layer_info& layer) {
@@ -127,10 +131,9 @@ private:
 /// own `plan()` shows the loss and the optimiser too.
 template <class Model>
 std::string plan(const Model& model) {
-    detail::plan_writer writer{*detail::inside(model.parameters()).layout, detail::make_plan(model),
-                               detail::inside(model)};
-    return writer.forward() + writer.kept() +
-           writer.backward(true, "", [](std::size_t /*layer*/) { return true; });
+    return detail::plan_writer{*detail::inside(model.parameters()).layout, detail::make_plan(model),
+                               detail::inside(model)}
+        .without_trainer();
 }
 
 } // namespace nnet

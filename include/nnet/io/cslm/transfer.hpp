@@ -20,14 +20,6 @@
 
 namespace nnet::detail::mach {
 
-/// Where each tensor starts in `tensor_set::flat`.
-inline std::vector<std::size_t> flat_offsets(const layout& network) {
-    std::vector<std::size_t> offsets{0};
-    for (const tensor_slot& slot : network.slots)
-        offsets.push_back(offsets.back() + slot.declared.shape.size());
-    return offsets;
-}
-
 /// Calls `visit(index)` for each value of a set in turn, with its index in `tensor_set::flat`. It
 /// stops before the biases of a layer that has none.
 void for_each_value(const layout& network, std::span<const std::size_t> offsets, const place& where,
