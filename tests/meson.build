@@ -19,6 +19,7 @@ test_groups = {
       'io/branch_files_test.cpp',
       'io/container_test.cpp',
       'io/cslm_files_test.cpp',
+      'io/interchange_test.cpp',
       'io/safetensors_test.cpp',
       'network/edit_test.cpp',
     ],

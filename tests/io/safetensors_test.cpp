@@ -194,7 +194,7 @@ TEST_CASE("a good checksum does not excuse bad content") {
     check_mentions(refusal(resealed([](auto& file) { file.tensors["x"] = {"U8", {}, "x"}; })),
                    "no use for the tensor \"x\"");
     check_mentions(refusal(resealed([](auto& file) { file.tensors["3.weight"].type = "I32"; })),
-                   "expected F32 or F64 values, found I32");
+                   "expected F16, BF16, F32 or F64 values, found I32");
 }
 
 TEST_CASE("other tools may add metadata, but ours must be there and not too new") {

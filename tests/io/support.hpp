@@ -58,11 +58,12 @@ private:
     std::string bytes_;
 };
 
-/// The message of the `file_error` that `action` throws, or nothing if it succeeds.
+/// The message of the `Error` that `action` throws, or nothing if it succeeds.
+template <class Error = nnet::file_error>
 std::string complaint(const auto& action) {
     try {
         action();
-    } catch (const nnet::file_error& fault) {
+    } catch (const Error& fault) {
         return fault.what();
     }
     return "";

@@ -131,7 +131,7 @@ inline std::string architecture_json(const architecture& network) {
     json root{{"input", network.input}, {"layers", layers}, {"seed", network.seed.value}};
     if (network.structure.size() != network.layers.size())
         root["structure"] = structure_text(network.structure);
-    return root.dump();
+    return json_text(root);
 }
 
 inline architecture parse_architecture(std::string_view source) {

@@ -132,4 +132,20 @@ inline void write_checked(std::ostream& out, const std::function<void(std::ostre
     if (!out) fail<file_error>("cannot be written");
 }
 
+/// Either of the two, with the path or the word "stream" in front of a complaint.
+inline void write_to(const std::filesystem::path& path,
+                     const std::function<void(std::ostream&)>& write) {
+    blaming(path.native(), [&] { write_atomically(path, write); });
+}
+
+inline void write_to(std::ostream& out, const std::function<void(std::ostream&)>& write) {
+    blaming(stream_name, [&] { write_checked(out, write); });
+}
+
+void save_bytes(std::string_view bytes, auto& path_or_stream) {
+    write_to(path_or_stream, [&](std::ostream& out) {
+        out.write(bytes.data(), static_cast<std::streamsize>(bytes.size()));
+    });
+}
+
 } // namespace nnet::detail

@@ -5,7 +5,6 @@
 #include <filesystem>
 #include <istream>
 #include <ostream>
-#include <string>
 
 #include "nnet/io/atomic_file.hpp"
 #include "nnet/io/cslm/options.hpp" // IWYU pragma: export
@@ -65,20 +64,14 @@ properties load(nnet::model<Network, Backend, Fusion>& target, std::istream& in)
 template <class Network, class Backend, fusion Fusion>
 void save(const nnet::model<Network, Backend, Fusion>& source, const std::filesystem::path& path,
           const properties& kept = {}) {
-    const std::string bytes = detail::mach::writer::encode(detail::mach::to_file(source, kept));
-    detail::blaming(path.native(), [&] {
-        detail::write_atomically(path, [&](std::ostream& to) { detail::mach::write(bytes, to); });
-    });
+    detail::save_bytes(detail::mach::writer::encode(detail::mach::to_file(source, kept)), path);
 }
 
 /// A model that is refused leaves the stream as it was.
 template <class Network, class Backend, fusion Fusion>
 void save(const nnet::model<Network, Backend, Fusion>& source, std::ostream& out,
           const properties& kept = {}) {
-    const std::string bytes = detail::mach::writer::encode(detail::mach::to_file(source, kept));
-    detail::blaming(detail::stream_name, [&] {
-        detail::write_checked(out, [&](std::ostream& to) { detail::mach::write(bytes, to); });
-    });
+    detail::save_bytes(detail::mach::writer::encode(detail::mach::to_file(source, kept)), out);
 }
 
 } // namespace nnet::cslm

@@ -45,6 +45,16 @@ inline json parse_json(std::string_view source, std::string_view what) {
     }
 }
 
+/// JSON has no way to hold bytes that are not text, so they are refused.
+inline std::string json_text(const json& value) {
+    try {
+        return value.dump();
+    } catch (const json::type_error&) {
+        fail("expected names in UTF-8, found other bytes in ",
+             printable(value.dump(-1, ' ', true, json::error_handler_t::replace), 400));
+    }
+}
+
 /// A value with the words that lead to it, so that a complaint says where it is.
 class json_view {
 public:

@@ -74,6 +74,12 @@ inline void check_tensors(const tensor_file& file, const layout& network) {
             fail<file_error>("the network has no use for the tensor \"", printable(name), '"');
 }
 
+template <class T>
+void check_finite_values(std::span<const T> values) {
+    if (!std::ranges::all_of(values, [](T value) { return std::isfinite(value); }))
+        fail<file_error>("a value is not finite in this backend's precision");
+}
+
 /// The parameters in the order of `tensor_set::flat`, from a file that passed `check_tensors`.
 template <class T>
 std::vector<T> flat_parameters(const tensor_file& file, const layout& network) {
@@ -82,9 +88,7 @@ std::vector<T> flat_parameters(const tensor_file& file, const layout& network) {
     for (const tensor_slot& slot : network.slots) {
         blaming(text(network.title(slot.layer), ", ", slot.declared.name), [&] {
             decode_tensor(file.tensors.at(tensor_name(slot)), flat);
-            if (!std::ranges::all_of(std::span{flat}.last(slot.declared.shape.size()),
-                                     [](T value) { return std::isfinite(value); }))
-                fail<file_error>("a value is not finite in this backend's precision");
+            check_finite_values<T>(std::span{flat}.last(slot.declared.shape.size()));
         });
     }
     return flat;

@@ -8,7 +8,6 @@
 #include <istream>
 #include <ostream>
 
-#include "nnet/io/atomic_file.hpp"
 #include "nnet/io/model_file.hpp"
 #include "nnet/io/reading.hpp"
 #include "nnet/io/tensor_file.hpp"
@@ -20,19 +19,13 @@ namespace nnet {
 /// parameter is infinite or NaN, and `file_error` if the file cannot be written.
 template <class Network, class Backend, fusion Fusion>
 void save(const model<Network, Backend, Fusion>& source, const std::filesystem::path& path) {
-    const detail::tensor_file file = detail::to_tensor_file(source);
-    detail::blaming(path.native(), [&] {
-        detail::write_atomically(path, [&](std::ostream& to) { write_tensor_file(file, to); });
-    });
+    detail::save_tensor_file(detail::to_tensor_file(source), path);
 }
 
 /// Several models may follow one another in a stream.
 template <class Network, class Backend, fusion Fusion>
 void save(const model<Network, Backend, Fusion>& source, std::ostream& out) {
-    const detail::tensor_file file = detail::to_tensor_file(source);
-    detail::blaming(detail::stream_name, [&] {
-        detail::write_checked(out, [&](std::ostream& to) { write_tensor_file(file, to); });
-    });
+    detail::save_tensor_file(detail::to_tensor_file(source), out);
 }
 
 /// The file must have the model's layers and widths. Otherwise, or if it is damaged, this throws

@@ -51,7 +51,9 @@ inline const std::string& metadata_value(const tensor_file& file, const std::str
     const auto found = file.metadata.find(key);
     if (found == file.metadata.end())
         fail<file_error>("is a safetensors file, but its metadata has no \"", key,
-                         "\": nnet did not write it, or a tool has dropped the metadata");
+                         "\": nnet did not write it, or a tool has dropped the metadata. A "
+                         "state_dict does not say what its network is; nnet::pytorch::load reads "
+                         "one into a model");
     return found->second;
 }
 

@@ -4,7 +4,9 @@
 #include <array>
 #include <bit>
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
+#include <functional>
 #include <limits>
 #include <span>
 #include <string>
@@ -13,6 +15,7 @@
 #include <vector>
 
 #include "nnet/core/error.hpp"
+#include "nnet/io/half.hpp"
 #include "nnet/io/reading.hpp"
 
 namespace nnet::detail {
@@ -67,33 +70,40 @@ inline std::size_t byte_count(const stored_tensor& tensor) {
     return count;
 }
 
-/// Stores `values` as `Stored`, which is float or double.
-template <class Stored, class T>
-stored_tensor encode_tensor(std::span<const T> values, std::vector<std::size_t> shape) {
-    std::string bytes(values.size() * sizeof(Stored), '\0');
+/// The bytes of `convert(value)` for each value.
+template <class T>
+std::string bytes_of(std::span<const T> values, const auto& convert) {
+    std::string bytes(values.size() * sizeof convert(T{}), '\0');
     for (char* next = bytes.data(); const T value : values) {
-        const auto stored = static_cast<Stored>(value);
+        const auto stored = convert(value);
         std::memcpy(next, &stored, sizeof stored);
         next += sizeof stored;
     }
-    return {sizeof(Stored) == 4 ? "F32" : "F64", std::move(shape), std::move(bytes)};
+    return bytes;
+}
+
+/// Stores `values` as `Stored`, which is float or double.
+template <class Stored, class T>
+stored_tensor encode_tensor(std::span<const T> values, std::vector<std::size_t> shape) {
+    return {sizeof(Stored) == 4 ? "F32" : "F64", std::move(shape),
+            bytes_of(values, [](T value) { return static_cast<Stored>(value); })};
 }
 
 /// Appends a tensor's values. Each is copied, so the bytes need no alignment.
 template <class T>
 void decode_tensor(const stored_tensor& tensor, std::vector<T>& values) {
-    const auto append = [&](auto stored) {
+    const auto append = [&](auto stored, const auto& convert) {
         for (std::size_t at = 0; at < tensor.bytes.size(); at += sizeof stored) {
             std::memcpy(&stored, &tensor.bytes[at], sizeof stored);
-            values.push_back(static_cast<T>(stored));
+            values.push_back(static_cast<T>(convert(stored)));
         }
     };
-    if (tensor.type == "F32")
-        append(float{});
-    else if (tensor.type == "F64")
-        append(double{});
-    else
-        fail<file_error>("expected F32 or F64 values, found ", tensor.type);
+    if (tensor.type == "F32") return append(float{}, std::identity{});
+    if (tensor.type == "F64") return append(double{}, std::identity{});
+    for (const half_format& format : {f16_format, bf16_format})
+        if (tensor.type == format.type)
+            return append(std::uint16_t{}, [&](std::uint16_t bits) { return format.value(bits); });
+    fail<file_error>("expected F16, BF16, F32 or F64 values, found ", tensor.type);
 }
 
 } // namespace nnet::detail

@@ -22,6 +22,7 @@
 
 #include "nnet/core/error.hpp"
 #include "nnet/core/extent.hpp"
+#include "nnet/io/atomic_file.hpp"
 #include "nnet/io/json.hpp"
 #include "nnet/io/reading.hpp"
 #include "nnet/io/stored_tensor.hpp"
@@ -50,7 +51,7 @@ inline void write_tensor_file(const tensor_file& file, std::ostream& out) {
                          {"data_offsets", {offset, offset + tensor.bytes.size()}}};
         offset += tensor.bytes.size();
     }
-    std::string header = entries.dump();
+    std::string header = json_text(entries);
     header.resize(round_up(header.size(), 8), ' '); // for readers that map the file
     check_header_size(header.size());
 
@@ -61,6 +62,10 @@ inline void write_tensor_file(const tensor_file& file, std::ostream& out) {
     put({length.data(), length.size()});
     put(header);
     for (const auto& [name, tensor] : file.tensors) put(tensor.bytes);
+}
+
+void save_tensor_file(const tensor_file& file, auto& path_or_stream) {
+    write_to(path_or_stream, [&](std::ostream& out) { write_tensor_file(file, out); });
 }
 
 [[noreturn]] inline void reject_other_format(std::string_view start) {

@@ -9,7 +9,6 @@
 #include <cstring>
 #include <limits>
 #include <optional>
-#include <ostream>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -130,10 +129,6 @@ private:
     std::size_t softmaxes_ = 0;
     std::string bytes_;
 };
-
-inline void write(std::string_view bytes, std::ostream& out) {
-    out.write(bytes.data(), static_cast<std::streamsize>(bytes.size()));
-}
 
 } // namespace nnet::detail::mach
 // NOLINTEND(misc-no-recursion)

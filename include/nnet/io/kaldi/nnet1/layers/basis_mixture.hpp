@@ -19,6 +19,7 @@ template <std::size_t Count>
 struct basis_mixture {
     static constexpr needs backward_needs = needs::input;
     static constexpr std::array sizes{Count};
+    static constexpr double least_weight = 0.1;
 
     static constexpr std::size_t output_width(std::size_t input, layer_sizes given) {
         if (given.size() != 1)
@@ -59,9 +60,6 @@ struct basis_mixture {
                                      row_sum(dy * detail::net1::block_at(pass.input, k, width)))));
         }
     }
-
-private:
-    static constexpr double least_weight = 0.1;
 };
 
 } // namespace nnet::kaldi::nnet1

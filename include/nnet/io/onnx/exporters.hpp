@@ -1,0 +1,88 @@
+// Finds the function that exports each layer.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <string_view>
+#include <vector>
+
+#include "nnet/io/onnx/formula.hpp"
+#include "nnet/io/onnx/kaldi_layers.hpp"
+#include "nnet/io/onnx/recurrent_layers.hpp"
+#include "nnet/io/onnx/row_layers.hpp"
+#include "nnet/io/onnx/site.hpp"
+#include "nnet/io/onnx/splices.hpp"
+#include "nnet/layer/activations.hpp"
+#include "nnet/layer/recurrence.hpp"
+#include "nnet/layer/traits.hpp"
+#include "nnet/network/flatten.hpp"
+
+namespace nnet::detail::ir {
+
+/// Of one of nnet's own layers. It is empty if there is none.
+inline exporter exporter_named(std::string_view name) {
+    // clang-format off
+    static const std::map<std::string_view, exporter> all{
+        {"affine", export_product},             {"linear", export_product},
+        {"embedding", export_embedding},        {"identity", as_operator("Identity")},
+        {"sigmoid", as_operator("Sigmoid")},    {"tanh", as_operator("Tanh")},
+        {"relu", as_operator("Relu")},          {"leaky_relu", export_leaky_relu},
+        {"gelu", by_formula(gelu{})},           {"silu", by_formula(silu{})},
+        {"dropout", as_operator("Identity")},   {"plain_dropout", export_plain_dropout},
+        {"softmax", as_operator("Softmax")},    {"log_softmax", as_operator("LogSoftmax")},
+        {"block_softmax", export_block_softmax}, {"class_softmax", export_class_softmax},
+        {"layer_norm", export_layer_norm},      {"concat", export_concat},
+        {"residual", as_operator("Sum")},       {"average", as_operator("Mean")},
+        {"lstm", export_lstm},                  {"projected_lstm", export_lstm},
+        {"peephole_lstm", export_lstm},         {"projected_peephole_lstm", export_lstm},
+        {"gru", gru_exporter()},                {"tanh_rnn", rnn_exporter("Tanh")},
+        {"relu_rnn", rnn_exporter("Relu")},     {"sigmoid_rnn", rnn_exporter("Sigmoid")},
+        {"splice", splice_exporter{true}},      {"padded_splice", splice_exporter{false}},
+
+        {"add_shift", with_tensor("Add", "shift")},     {"rescale", with_tensor("Mul", "scale")},
+        {"parametric_relu", export_parametric_relu},    {"length_norm", export_length_norm},
+        {"copy_columns", export_copy_columns},          {"convolutional", export_convolutional},
+        {"max_pooling", pooling_exporter("ReduceMax")}, {"frame_pooling", export_frame_pooling},
+        {"average_pooling", pooling_exporter("ReduceMean")}, {"kl_hmm", export_kl_hmm},
+        {"basis_mixture", export_basis_mixture},        {"sentence_mean", export_sentence_mean},
+    };
+    // clang-format on
+    if (name.starts_with(reversed_prefix)) name.remove_prefix(reversed_prefix.size());
+    const auto found = all.find(name);
+    return found == all.end() ? exporter{} : found->second;
+}
+
+template <class T>
+constexpr bool is_in_nnet() {
+    const std::string_view function = static_cast<const char*>(__PRETTY_FUNCTION__);
+    return function.find("T = nnet::") != std::string_view::npos;
+}
+
+/// A user's layer may have the name of one of nnet's, and do something else.
+template <class Layer>
+inline constexpr bool is_built_in = is_in_nnet<Layer>();
+
+template <template <class> class Wrapper, class Layer>
+inline constexpr bool is_built_in<Wrapper<Layer>> =
+    is_in_nnet<Wrapper<Layer>>() && is_built_in<Layer>;
+
+template <template <std::size_t, class> class Wrapper, std::size_t Width, class Layer>
+inline constexpr bool is_built_in<Wrapper<Width, Layer>> =
+    is_in_nnet<Wrapper<Width, Layer>>() && is_built_in<Layer>;
+
+/// One for each of a model's layer objects.
+template <class Objects>
+std::vector<exporter> exporters_for(const Objects& layers) {
+    std::vector<exporter> all;
+    for_each_layer(layers, [&]<class Layer>(std::size_t /*index*/, const Layer& layer) {
+        if constexpr (is_built_in<Layer>)
+            all.push_back(exporter_named(name_of<Layer>()));
+        else if constexpr (elementwise_layer<Layer>)
+            all.push_back(by_formula(layer));
+        else
+            all.emplace_back();
+    });
+    return all;
+}
+
+} // namespace nnet::detail::ir

@@ -1,0 +1,69 @@
+// Exports the layers that work on each row alone.
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "nnet/io/onnx/site.hpp"
+#include "nnet/layer/layer.hpp"
+
+namespace nnet::detail::ir {
+
+inline exporter as_operator(std::string_view name) {
+    return [name](const site& at) { return at.g(name, at.inputs); };
+}
+
+inline exported export_product(const site& at) {
+    const value weight = at.tensor("weight");
+    const value bias = at.has("bias") ? at.tensor("bias") : value{};
+    if (at.model->network().over_time) return at.product(at.x(), weight, bias);
+    values factors{at.x(), weight};
+    if (!bias.empty()) factors.push_back(bias);
+    return at.g("Gemm", factors, {{"transB", 1}});
+}
+
+/// Gather would take the null token for the table's last row.
+inline exported export_embedding(const site& at) {
+    graph& g = at.g;
+    const value real = g("GreaterOrEqual", {g("Unsqueeze", {at.x(), g.list({-1})}), g.integer(0)});
+    return at.flattened(at.zero_unless(real, g("Gather", {at.tensor("weight"), at.x()})));
+}
+
+inline exported export_leaky_relu(const site& at) {
+    return at.g("LeakyRelu", {at.x()}, {{"alpha", at.setting("negative_slope")}});
+}
+
+inline exported export_plain_dropout(const site& at) {
+    return at.g("Mul", {at.x(), at.g.real(1 - at.setting("rate"))});
+}
+
+inline exported export_layer_norm(const site& at) {
+    return at.g("LayerNormalization", {at.x(), at.tensor("weight"), at.tensor("bias")},
+                {{"epsilon", at.setting("epsilon")}});
+}
+
+inline value softmax_in_blocks(const site& at, const value& logits) {
+    const value sizes = at.g.list({at.sizes().begin(), at.sizes().end()});
+    values blocks = at.g.several(at.sizes().size(), "Split", {logits, sizes}, {{"axis", -1}});
+    for (value& block : blocks) block = at.g("Softmax", {block});
+    return at.g.side_by_side(blocks);
+}
+
+inline exported export_block_softmax(const site& at) { return softmax_in_blocks(at, at.x()); }
+
+inline exported export_class_softmax(const site& at) {
+    graph& g = at.g;
+    integers class_of_word;
+    for_each_block(at.sizes(), [&](const column_block& block) {
+        class_of_word.insert(class_of_word.end(), block.count, to_signed(block.index));
+    });
+    const value classes =
+        g("Softmax", {at.product(at.x(), at.tensor("class_weight"), at.tensor("class_bias"))});
+    const value bias = g("Transpose", {at.tensor("bias")});
+    const value words = softmax_in_blocks(at, at.product(at.x(), at.tensor("weight"), bias));
+    return g("Mul", {words, g("Gather", {classes, g.list(class_of_word)}, {{"axis", -1}})});
+}
+
+inline exported export_concat(const site& at) { return at.g.side_by_side(at.inputs); }
+
+} // namespace nnet::detail::ir

@@ -1,0 +1,176 @@
+// Says what PyTorch calls each of a network's tensors, and in which shape it keeps it.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "nnet/core/error.hpp"
+#include "nnet/io/parameter_tensors.hpp"
+#include "nnet/io/pytorch/options.hpp"
+#include "nnet/io/reading.hpp"
+#include "nnet/layer/layer.hpp"
+#include "nnet/layer/recurrence.hpp"
+#include "nnet/network/layout.hpp"
+
+namespace nnet::detail::torch {
+
+/// One layer's use of a tensor.
+struct binding {
+    const tensor_slot* slot;
+    std::size_t layer;
+    /// The tensor is the sum of these: of two for some recurrent biases, of none for `bias::no`.
+    std::vector<std::string> names;
+    std::size_t taps = 0;     ///< Unless 0, it may be the weight of a `Conv1d` with this kernel.
+    bool convolution = false; ///< Whether it is written as one.
+
+    [[nodiscard]] std::vector<std::size_t> plain_shape() const {
+        return stored_shape(slot->declared);
+    }
+
+    [[nodiscard]] std::vector<std::size_t> convolution_shape() const {
+        return {slot->declared.shape.rows, slot->declared.shape.columns / taps, taps};
+    }
+
+    [[nodiscard]] std::vector<std::size_t> shape() const {
+        return convolution ? convolution_shape() : plain_shape();
+    }
+};
+
+/// Transposes each `rows` x `columns` block. A filter is channels x taps there, and the reverse
+/// here.
+template <class T>
+std::vector<T> blocks_transposed(std::span<const T> values, std::size_t rows, std::size_t columns) {
+    std::vector<T> turned(values.size());
+    for (std::size_t block = 0; block < values.size(); block += rows * columns)
+        for (std::size_t row = 0; row < rows; ++row)
+            for (std::size_t column = 0; column < columns; ++column)
+                turned[block + column * rows + row] = values[block + row * columns + column];
+    return turned;
+}
+
+class naming {
+public:
+    /// Throws `argument_error` unless the modules are one for each of the network's.
+    static std::vector<binding> of(const layout& network,
+                                   std::span<const pytorch::submodule> given) {
+        naming all{network};
+        const std::vector<pytorch::submodule> numbered = all.sequential_modules();
+        for (const pytorch::submodule& part : given.empty() ? numbered : given)
+            all.add_module(part);
+        if (all.find_next())
+            fail("modules: none is left for ", network.title(all.next_),
+                 "; a recurrent module of 2 layers is written {\"name\", 2}");
+        return std::move(all.bindings_);
+    }
+
+private:
+    explicit naming(const layout& network) : network_{&network} {}
+
+    [[nodiscard]] const layer_info& info(std::size_t layer) const {
+        return network_->layers[layer];
+    }
+
+    [[nodiscard]] bool is_recurrent(std::size_t layer) const {
+        return std::ranges::count(info(layer).parameters, "weight_hh", &parameter::name) > 0;
+    }
+
+    /// Whether it is the second half of a `bidirectional`.
+    [[nodiscard]] bool is_way_back(std::size_t layer) const {
+        return layer > 0 && layer < network_->layers.size() &&
+               info(layer).name == text(reversed_prefix, info(layer - 1).name) &&
+               info(layer).sources == info(layer - 1).sources;
+    }
+
+    [[nodiscard]] bool is_product(std::size_t layer) const {
+        return network_->wired[layer].traits.kind == layer_kind::product;
+    }
+
+    /// Whether it is a product of the frames that a layer of this name has put side by side.
+    [[nodiscard]] bool reads(std::size_t layer, std::string_view splice) const {
+        return layer > 0 && is_product(layer) && network_->wired[layer].follows &&
+               info(layer - 1).name == splice;
+    }
+
+    [[nodiscard]] bool is_convolution(std::size_t layer) const {
+        return reads(layer, "padded_splice");
+    }
+
+    [[nodiscard]] std::size_t taps(std::size_t layer) const {
+        if (!is_convolution(layer) && !reads(layer, "splice")) return 1;
+        return info(layer - 1).widths.output / info(layer - 1).widths.input;
+    }
+
+    [[nodiscard]] std::vector<pytorch::submodule> sequential_modules() const {
+        std::vector<pytorch::submodule> modules;
+        for (std::size_t layer = 0, count = 0; layer < network_->layers.size(); ++layer) {
+            const layer_kind kind = network_->wired[layer].traits.kind;
+            if (kind == layer_kind::slice || is_join(kind) || is_way_back(layer)) continue;
+            if (!is_convolution(layer)) ++count;
+            if (!info(layer).parameters.empty()) modules.emplace_back(text(count - 1));
+        }
+        return modules;
+    }
+
+    bool find_next() {
+        while (next_ < network_->layers.size() && info(next_).parameters.empty()) ++next_;
+        return next_ < network_->layers.size();
+    }
+
+    void add_module(const pytorch::submodule& part) {
+        for (std::size_t level = 0; level < std::max<std::size_t>(part.layers, 1); ++level) {
+            if (!find_next())
+                fail("modules: the network has no layer left for \"", printable(part.name), '"');
+            if (part.layers != 1 && !is_recurrent(next_))
+                fail("modules: \"", printable(part.name), "\" is given as recurrent, but meets ",
+                     network_->title(next_));
+            const std::string suffix =
+                is_recurrent(next_) && part.layers != pytorch::cell ? text("_l", level) : "";
+            add_layer(part, suffix);
+            if (!suffix.empty() && is_way_back(next_)) add_layer(part, suffix + "_reverse");
+        }
+    }
+
+    void add_layer(const pytorch::submodule& part, const std::string& suffix) {
+        const std::size_t layer = next_++;
+        const auto path = [&](std::string_view tensor) {
+            return text(part.name, part.name.empty() ? "" : ".", tensor, suffix);
+        };
+        for (std::size_t index = 0; const tensor_slot& slot : network_->slots_of(layer)) {
+            const parameter& own = info(layer).parameters[index++];
+            if (is_recurrent(layer) && own.name.starts_with("peephole"))
+                fail(network_->title(layer), " has peepholes, which PyTorch's LSTM lacks");
+            binding use{&slot, layer, {path(own.name)}};
+            if (is_recurrent(layer) && own.name == "bias")
+                use.names = {path("bias_ih"), path("bias_hh")};
+            if (own.role == parameter_role::bias && part.bias == pytorch::bias::no)
+                use.names.clear();
+            if (is_product(layer) && own.role == parameter_role::weight) {
+                use.taps = taps(layer);
+                use.convolution = is_convolution(layer);
+            }
+            for (const std::string& name : use.names) claim(name, use);
+            bindings_.push_back(std::move(use));
+        }
+    }
+
+    /// A module may come twice only where the network shares its parameters.
+    void claim(const std::string& name, const binding& use) {
+        const tensor_slot* const first = owners_.emplace(name, use.slot).first->second;
+        if (first != use.slot)
+            fail("modules: \"", printable(name), "\" would stand for a tensor of ",
+                 network_->title(first->layer), " and for one of ", network_->title(use.layer));
+    }
+
+    const layout* network_;
+    std::size_t next_ = 0;
+    std::vector<binding> bindings_;
+    std::map<std::string, const tensor_slot*> owners_;
+};
+
+} // namespace nnet::detail::torch

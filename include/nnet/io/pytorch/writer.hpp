@@ -1,0 +1,53 @@
+// Turns a model into the tensors of a `state_dict`.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "nnet/core/error.hpp"
+#include "nnet/io/half.hpp"
+#include "nnet/io/plain_model.hpp"
+#include "nnet/io/pytorch/naming.hpp"
+#include "nnet/io/pytorch/options.hpp"
+#include "nnet/io/stored_tensor.hpp"
+#include "nnet/io/tensor_file.hpp"
+
+namespace nnet::detail::torch {
+
+inline stored_tensor encode_as(pytorch::dtype type, std::span<const float> values,
+                               std::vector<std::size_t> shape, const std::string& title) {
+    if (type == pytorch::dtype::float32) return encode_tensor<float>(values, std::move(shape));
+    const half_format format = type == pytorch::dtype::float16 ? f16_format : bf16_format;
+    return {std::string{format.type}, std::move(shape), bytes_of(values, [&](float value) {
+                const auto bits = format.bits(value);
+                if (!std::isfinite(format.value(bits)))
+                    fail<non_finite_error>(title, ": ", value, " is too large for ", format.type);
+                return bits;
+            })};
+}
+
+inline tensor_file state_dict(const plain_model& model, const pytorch::save_options& options) {
+    tensor_file file{{{"format", "pt"}}, {}};
+    for (const binding& use : naming::of(model.network(), options.modules)) {
+        const std::string title =
+            text(model.network().title(use.layer), ", ", use.slot->declared.name);
+        const std::span<const float> own = model.values(*use.slot);
+        std::vector<float> values =
+            use.convolution ? blocks_transposed(own, use.taps, use.convolution_shape()[1])
+                            : std::vector(own.begin(), own.end());
+        if (use.names.empty() && std::ranges::count(values, 0.F) != std::ssize(values))
+            fail(title, ": its module is given with bias::no, but the values are not all zero");
+        for (const std::string& name : use.names) {
+            file.tensors[name] = encode_as(options.dtype, values, use.shape(), title);
+            std::ranges::fill(values, 0.F); // the first term is the whole sum
+        }
+    }
+    return file;
+}
+
+} // namespace nnet::detail::torch

@@ -1,0 +1,166 @@
+// Tests what the PyTorch and ONNX calls refuse. tests/interchange/ compares with the real tools.
+#include <doctest/doctest.h>
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <sstream>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/support.hpp"
+#include "nnet/io/onnx.hpp"
+#include "nnet/io/pytorch.hpp"
+#include "nnet/io/safetensors.hpp"
+#include "nnet/nnet.hpp"
+#include "support/user_layers.hpp"
+
+namespace {
+
+using namespace io_test;
+using nnet::affine, nnet::sequential;
+using nnet::detail::tensor_file;
+namespace pytorch = nnet::pytorch;
+
+using tagger = nnet::model<sequential<nnet::input<3>, nnet::convolution<4, 3>,
+                                      nnet::repeat<2, nnet::bidirectional<nnet::lstm<2>>>,
+                                      nnet::shared<0, affine<4>>, nnet::shared<0, affine<4>>>>;
+
+std::vector<pytorch::submodule> modules() { return {"conv", {"lstm", 2}, "first", "second"}; }
+
+tensor_file state_dict(const tagger& model, const pytorch::save_options& options = {modules()}) {
+    std::stringstream stream;
+    pytorch::save(model, stream, options);
+    return nnet::detail::read_tensor_file(stream);
+}
+
+void load(tagger& model, const tensor_file& file,
+          const pytorch::load_options& options = {modules()}) {
+    std::stringstream stream;
+    write_tensor_file(file, stream);
+    pytorch::load(model, stream, options);
+}
+
+/// A user's layer with the name of one of nnet's, and one whose name is no text.
+// clang-format off
+struct layer_norm : test::quadratic {};
+struct latin : nnet::activation<latin> {
+    static constexpr std::string_view name = "gr\xF6\xDF""er";
+    static constexpr auto formula(auto x) { return x; }
+};
+// clang-format on
+
+} // namespace
+
+TEST_CASE("a state_dict gives back the parameters, and tied ones need come only once") {
+    const tagger original{nnet::seed{1}};
+    tensor_file file = state_dict(original);
+    CHECK(file.tensors.at("conv.weight").shape == std::vector<std::size_t>{4, 3, 3});
+    CHECK(file.tensors.erase("first.weight") + file.tensors.erase("second.bias") == 2);
+    file.tensors["decoder.weight"] = file.tensors["step"] = {"U8", {}, "x"};
+    tagger copy{nnet::seed{2}};
+    load(copy, file, {modules(), {"decoder", "step"}});
+    CHECK(copy.parameters().flat() == original.parameters().flat());
+}
+
+TEST_CASE("one error lists every tensor that does not fit, and the model stays as it was") {
+    tensor_file file = state_dict(tagger{nnet::seed{1}});
+    file.tensors.erase("lstm.bias_hh_l1_reverse");
+    file.tensors.erase("conv.bias");
+    file.tensors["conv.weight"].shape = {3, 4, 3};
+    file.tensors["lstm.weight_hh_l0"].type = "I32";
+    file.tensors["lstm.bias_ih_l0"].bytes.replace(0, 4, "\xFF\xFF\xFF\x7F");
+    file.tensors["second.bias"].bytes[0] ^= 1;
+    file.tensors["decoder.weight"] = file.tensors["first.weight"];
+    tagger model{nnet::seed{2}};
+    const auto before = model.parameters().flat();
+    CHECK(complaint([&] { load(model, file, {modules(), {"decode"}}); }) ==
+          R"(stream: does not fit the network:
+  missing "conv.bias": layer 1 (affine) expects 4
+  missing "lstm.bias_hh_l1_reverse": layer 6 (reversed_lstm) expects 8
+  misshapen "conv.weight": layer 1 (affine) expects 4 x 3 x 3, the file has 3 x 4 x 3
+  unusable "lstm.weight_hh_l0": expected F16, BF16, F32 or F64 values, found I32
+  unusable "lstm.bias_ih_l0": a value is not finite in this backend's precision
+  untied "second.bias": layer 9 (affine) shares the parameters of layer 8 (affine), but the file has other values
+  unused "decoder.weight": 4 x 4)");
+    CHECK(model.parameters().flat() == before);
+}
+
+TEST_CASE("modules that do not match the layers are refused") {
+    const tagger model{nnet::seed{1}};
+    const auto refusal = [&](const std::vector<pytorch::submodule>& given) {
+        return complaint<nnet::argument_error>([&] { state_dict(model, {given}); });
+    };
+    check_mentions(refusal({"conv", "lstm", "a", "b"}), "none is left for layer 9 (affine)");
+    check_mentions(refusal({"conv", {"lstm", 2}, "a", "b", "c"}), "no layer left for \"c\"");
+    check_mentions(refusal({"conv", {"lstm", 3}, "a"}), "as recurrent, but meets layer 8");
+    check_mentions(refusal({"conv", "lstm", "lstm", "a", "a"}), "and for one of layer 5 (lstm)");
+    check_mentions(refusal({"conv", {"lstm", 2, pytorch::bias::no}, "a", "a"}), "not all zero");
+    CHECK(refusal({"conv", {"lstm", 2}, "a", "a"}) == "");
+
+    const nnet::model<sequential<nnet::input<1>, nnet::lstm<1, 0, nnet::peepholes::yes>>> peeping{
+        nnet::seed{1}};
+    std::ostringstream out;
+    check_mentions(complaint<nnet::argument_error>([&] { pytorch::save(peeping, out); }),
+                   "layer 0 (peephole_lstm) has peepholes");
+}
+
+TEST_CASE("a refused export leaves the old file whole") {
+    const scratch_folder folder;
+    const auto path = folder / "model";
+    write_file(path, "old");
+    tagger model{nnet::seed{1}};
+    const auto refusal = [&](const nnet::onnx::save_options& options) {
+        return complaint<nnet::argument_error>([&] { nnet::onnx::save(model, path, options); });
+    };
+    check_mentions(refusal({nnet::onnx::sequences::chunks}), "layer 0 (padded_splice) reads later");
+    check_mentions(refusal({.outputs = {"a", "b"}}), "each of the 1 heads, found 2");
+    check_mentions(refusal({.outputs = {"input"}}), "a name of its own");
+    check_mentions(refusal({.input = ""}), "a name of its own");
+    check_mentions(refusal({.input = "\xFF"}), "UTF-8");
+    check_mentions(complaint([&] { pytorch::save(model, path, {{"\xFF", {"b", 2}, "c", "d"}}); }),
+                   "UTF-8");
+
+    model.parameters().view(1, "bias")(0, 0) = 65520;
+    CHECK_THROWS_WITH_AS(pytorch::save(model, path, {.dtype = pytorch::dtype::float16}),
+                         "layer 1 (affine), bias: 65520 is too large for F16",
+                         nnet::non_finite_error);
+    model.parameters().view(1, "bias")(0, 0) = std::numeric_limits<float>::infinity();
+    CHECK_THROWS_AS(nnet::onnx::save(model, path), nnet::non_finite_error);
+    CHECK(contents(path) == "old");
+    CHECK(folder.entry_count() == 1);
+}
+
+TEST_CASE("ONNX export names each layer that it cannot write") {
+    const nnet::model<
+        sequential<nnet::input<2>, test::quadratic, test::mish, nnet::layer_norm, layer_norm>>
+        model{nnet::seed{1}};
+    std::ostringstream out;
+    CHECK_THROWS_WITH_AS(nnet::onnx::save(model, out),
+                         "cannot export to ONNX: layer 0 (quadratic), layer 3 (layer_norm)",
+                         nnet::argument_error);
+    CHECK(out.str().empty());
+}
+
+TEST_CASE("a layer's name that is not UTF-8 is refused in nnet's own words") {
+    const nnet::model<sequential<nnet::input<2>, latin>> model{nnet::seed{1}};
+    std::ostringstream out;
+    check_mentions(complaint<nnet::argument_error>([&] { nnet::save(model, out); }), "UTF-8");
+}
+
+TEST_CASE("every 16-bit number comes back from its value") {
+    for (const auto& format : {nnet::detail::f16_format, nnet::detail::bf16_format}) {
+        int finite = 0;
+        int kept = 0;
+        for (int code = 0; code < 0x10000; ++code) {
+            const float value = format.value(static_cast<std::uint16_t>(code));
+            if (!std::isfinite(value)) continue;
+            ++finite;
+            if (format.bits(value) == code) ++kept;
+        }
+        CHECK(finite == 0x10000 - (2 << format.fraction_bits));
+        CHECK(kept == finite);
+    }
+}
