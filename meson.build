@@ -62,4 +62,5 @@ if get_option('programs')
   subdir('bench')
   subdir('examples')
   subdir('tools')
+  subdir('tests/interchange')
 endif

@@ -8,7 +8,7 @@ jobs=${NNET_JOBS:-$(getconf _NPROCESSORS_ONLN)}
 # packages_of NAME: what a configuration needs besides build_packages.
 packages_of() {
     case $1 in
-        native) echo python3-venv ;;
+        native) echo python3-venv graphviz cmake make git qemu-user ;;
         clang) echo clang-19 ;;
         asan | tsan) echo clang-19 libclang-rt-19-dev llvm-19 ;; # llvm-19 puts lines in reports
         cuda-host) echo "$(packages_of asan)" libboost-context-dev ;;

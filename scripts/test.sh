@@ -1,12 +1,17 @@
 # Runs the test suite in named configurations and adds up the results, for `./dev test`.
 
+source scripts/peers.sh
+
 # Other projects' own readers, which the tests open our files with.
 python_readers=(tensorboard==2.22.0)
 
 install_readers() {
     [[ -x build/readers/bin/pip ]] || python3 -m venv build/readers
     build/readers/bin/pip install --quiet --disable-pip-version-check --no-compile \
-        "${python_readers[@]}"
+        "${python_readers[@]}" || return
+    # Without an installer, the checks against these report themselves as skipped.
+    need_peers torch:pytorch-cpu safetensors:safetensors onnx:onnx onnxruntime:onnxruntime ||
+        (($? == 77))
 }
 
 # test_configuration NAME: leaves Meson's log of results, or none if the build fails.

@@ -1,12 +1,10 @@
 """Checks that `nnet codegen` prints types that their files load into: `codegen.py NNET -- CXX`."""
 
-import json
 import re
-import struct
 import sys
-import zlib
 from pathlib import Path
 
+from sealing import sealed
 from support import BASE_FLAGS, COMPILER, ROOT, SCRATCH, Checks, attempt, run, write
 
 NNET = Path(sys.argv[1]).resolve()
@@ -34,16 +32,6 @@ ALL_LAYERS = """nnet::sequential<nnet::input<5>,
 def build_and_run(name: str, code: str) -> str:
     run(*COMPILER, *BASE_FLAGS, write(f"{name}.cpp", code), "-o", name)
     return run(SCRATCH / name).output
-
-
-def sealed(name: str, architecture: dict) -> Path:
-    """A safetensors file with that architecture, and no tensors."""
-    metadata = {"nnet.architecture": json.dumps(architecture), "nnet.version": "1"}
-    fields = "".join(f"{key}\0{value}\0" for key, value in metadata.items())
-    metadata["nnet.checksum"] = f"crc32:{zlib.crc32(fields.encode()):08x}"
-    header = json.dumps({"__metadata__": metadata}).encode()
-    (SCRATCH / name).write_bytes(struct.pack("<Q", len(header)) + header)
-    return SCRATCH / name
 
 
 def loader(number: int, path: Path) -> tuple[list[str], str]:
@@ -91,17 +79,20 @@ with Checks() as check:
         output,
     )
 
-    odd = sealed("odd", {"input": 2, "seed": 0, "layers": [{"name": "x*/;\n#evil", "output": 2}]})
+    odd = sealed(
+        SCRATCH / "odd", {"input": 2, "seed": 0, "layers": [{"name": "x*/;\n#evil", "output": 2}]}
+    )
     code = run(NNET, "codegen", odd).output
     check("x_____evil /* 2 outputs */" in code, "an unknown name stays one identifier", code)
 
     tanh = {"name": "tanh", "output": 2}
     for path, words in {
         sealed(
-            "open", {"input": 2, "seed": 0, "layers": [tanh], "structure": "(.;"}
+            SCRATCH / "open", {"input": 2, "seed": 0, "layers": [tanh], "structure": "(.;"}
         ): "do not nest",
         sealed(
-            "deep", {"input": 2, "seed": 0, "layers": [tanh], "structure": "(" * 9999 + "."}
+            SCRATCH / "deep",
+            {"input": 2, "seed": 0, "layers": [tanh], "structure": "(" * 9999 + "."},
         ): "too deep",
         write("empty", ""): "empty",
         SCRATCH / "missing": "cannot open it",

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "layer_types.hpp"
+#include "opening.hpp"
 
 namespace tools {
 
@@ -110,12 +111,6 @@ private:
     const nnet::detail::architecture* network_;
     std::size_t place_ = 0; ///< In the structure.
     std::size_t layer_ = 0;
-};
-
-/// How a kind of file is loaded.
-struct format {
-    std::string_view header;
-    std::string_view call;
 };
 
 /// A header that names the network, and includes what loads such a file into it.

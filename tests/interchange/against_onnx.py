@@ -1,0 +1,148 @@
+"""Checks ONNX files with onnx.checker, and compares what ONNX Runtime makes of them."""
+
+import re
+import unittest
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from harness import CSLM_CASES, KALDI_CASES, Case
+
+TOLERANCE = 1e-5
+WHOLE, RAGGED, CHUNKS = range(3)
+
+
+def session(path: str = "model.onnx") -> onnxruntime.InferenceSession:
+    onnx.checker.check_model(path, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def in_chunks(
+    run: onnxruntime.InferenceSession, x: np.ndarray, cuts: list[int]
+) -> list[np.ndarray]:
+    """Each head's outputs, with the states starting as zeros and handed from call to call."""
+    states = {
+        port.name: np.zeros((x.shape[1], port.shape[1]), np.float32)
+        for port in run.get_inputs()[1:]
+    }
+    names, pieces = [port.name for port in run.get_outputs()], []
+    for chunk in np.split(x, cuts):
+        results = dict(zip(names, run.run(None, {"input": chunk, **states}), strict=True))
+        states = {name: results.pop(f"next_{name}") for name in states}
+        pieces.append(results.values())
+    return [np.concatenate(head) for head in zip(*pieces, strict=True)]
+
+
+def archive(path: Path) -> list[np.ndarray]:
+    matrices = re.findall(r"\[\s*\n(.*?)\]", path.read_text(), re.DOTALL)
+    return [np.loadtxt(rows.splitlines(), np.float32, ndmin=2) for rows in matrices]
+
+
+class Onnx(Case):
+    def setUp(self) -> None:
+        super().setUp()
+        self.random = np.random.default_rng(1)
+        self.errors = []
+        self.addCleanup(lambda: print(f"{self.id()}: off by at most {max(self.errors):.1e}"))
+
+    def reals(self, *shape: int) -> np.ndarray:
+        return self.random.standard_normal(shape, np.float32)
+
+    def check(self, expected: list, found: list[np.ndarray], tolerance: float = TOLERANCE) -> None:
+        for head, (a, b) in enumerate(zip(expected, found, strict=True)):
+            self.errors.append(np.abs(np.ravel(a) - b.ravel()).max(initial=0))
+            self.assertLessEqual(self.errors[-1], tolerance, f"head {head}")
+
+    def check_network(self, name: str, inputs: dict, sequences: int = WHOLE) -> None:
+        ours = self.bridge(name, inputs, sequences=sequences)
+        self.check(ours, session().run(None, inputs))
+
+    def test_branches_and_heads_take_any_batch(self) -> None:
+        for rows in (0, 1, 37):
+            tokens = self.random.integers(-1, 11, (rows, 3))
+            self.check_network("branches", {"tokens": tokens, "input": self.reals(rows, 3)})
+        self.assertEqual([port.shape for port in session().get_outputs()], [["batch", 13]] * 5)
+
+    def test_sequences_take_any_length_and_batch(self) -> None:
+        for frames, batch in ((1, 1), (2, 5), (17, 3)):
+            self.check_network(
+                "modules", {"tokens": self.random.integers(-1, 11, (frames, batch, 2))}
+            )
+            self.check_network("causal", {"input": self.reals(frames, batch, 3)})
+
+    def test_ragged_batches_agree_even_in_their_padding(self) -> None:
+        lengths = {"lengths": np.array([8, 1, 0, 5])}
+        tokens = self.random.integers(11, size=(8, 4, 2))
+        self.check_network("modules", {"tokens": tokens} | lengths, RAGGED)
+        self.check_network("causal", {"input": self.reals(8, 4, 3)} | lengths, RAGGED)
+
+    def test_chunks_give_what_the_whole_gives(self) -> None:
+        x = self.reals(15, 2, 3)
+        ours = self.bridge("causal", {"input": x}, sequences=CHUNKS)
+        for cuts in ([], [1, 2, 9], list(range(1, 15))):
+            self.check(ours, in_chunks(session(), x, cuts))
+
+    def test_every_kaldi_component_gives_what_kaldi_did(self) -> None:
+        cases = sorted(KALDI_CASES.glob("component-*"))
+        self.assertGreaterEqual(len(cases), 27)
+        for case in cases:
+            with self.subTest(case.name):
+                self.check_kaldi(case / "model.bin", case / "feats.ark", case / "forward.ark")
+
+    def check_kaldi(self, model: Path, features: Path, outputs: Path) -> None:
+        self.nnet("convert", model, "model.onnx")
+        run = session()
+        utterances, expected = archive(features), archive(outputs)
+        over_time = len(run.get_inputs()[0].shape) == 3
+        found = [run.run(None, {"input": x[:, None] if over_time else x})[0] for x in utterances]
+        self.check(expected, found, 5e-5)
+        if over_time:
+            self.nnet("convert", model, "model.onnx", "--sequences", "ragged")
+            lengths = np.array([len(x) for x in utterances])
+            padded = [
+                np.pad(x, ((0, max(lengths) + 1 - len(x)), (0, 0)), "wrap") for x in utterances
+            ]
+            [all_at_once] = session().run(None, {"input": np.stack(padded, 1), "lengths": lengths})
+            self.check(expected, [all_at_once[:n, i] for i, n in enumerate(lengths)], 5e-5)
+
+    def test_cslm_models_give_what_cslm_did(self) -> None:
+        for name, outputs, options in (
+            ("mlp", ["output.txt"], []),
+            ("ngram_aux", ["output.txt"], []),
+            ("split1", ["output.txt"], []),
+            ("join", ["textbook/output.txt"], []),
+            ("split", ["output0.txt", "output1.txt", "output2.txt"], []),
+            ("dropout", ["output_eval.txt"], ["--dropout", "0.25,0"]),
+        ):
+            with self.subTest(name):
+                case = CSLM_CASES / name
+                self.nnet("convert", case / "model.mach", "model.onnx", *options)
+                run, x = session(), np.loadtxt(case / "input.txt", np.float32)
+                first = run.get_inputs()[0]
+                tokens = first.shape[1] if first.name == "tokens" else 0
+                inputs = {"tokens": x[:, :tokens].astype(np.int64), "input": x[:, tokens:]}
+                found = run.run(None, {port.name: inputs[port.name] for port in run.get_inputs()})
+                self.check([np.loadtxt(case / path) for path in outputs], found)
+
+    def test_classes_multiply_what_cslm_gave(self) -> None:
+        case = CSLM_CASES / "class_softmax"
+        self.nnet("convert", case / "model.mach", "model.onnx", "--class-sizes", "4,2,5")
+        [found] = session().run(None, {"input": np.loadtxt(case / "input.txt", np.float32)})
+        classes = np.loadtxt(case / "output_class.txt").repeat([4, 2, 5], axis=1)
+        expected = np.loadtxt(case / "output.txt") * classes  # zeros outside the target's class
+        self.check([expected[expected > 0]], [found[expected > 0]])
+
+    def test_names_stay_text(self) -> None:
+        # The second and third are what inner values would have been called.
+        names = ['größe "x"\n\\0', "layer_0/Gemm", "0.weight", "\U0001f600"]
+        case = CSLM_CASES / "split"
+        options = [word for name in names[1:] for word in ("--output", name)]
+        self.nnet("convert", case / "model.mach", "model.onnx", "--input", names[0], *options)
+        found = session().run(names[1:], {names[0]: np.loadtxt(case / "input.txt", np.float32)})
+        self.check([np.loadtxt(case / f"output{head}.txt") for head in range(3)], found)
+
+
+unittest.main()

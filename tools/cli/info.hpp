@@ -1,0 +1,126 @@
+// Shows a model as a table, a fusion plan or a Graphviz picture.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <nnet/io/plain_model.hpp>
+#include <nnet/network/inspect.hpp>
+#include <nnet/network/plan_text.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "any_model.hpp"
+
+namespace tools {
+
+using detail::text;
+
+/// A name from a file, in UTF-8: one short line, with nothing that a terminal would obey.
+inline std::string harmless(std::string_view name) {
+    constexpr std::size_t longest = 200;
+    std::string shown;
+    for (const unsigned char byte : name) {
+        const bool continues = (byte & 0xC0U) == 0x80;
+        if (shown.size() >= longest && !continues) return shown + "...";
+        if (continues && byte < 0xA0 && shown.ends_with('\xC2'))
+            shown.back() = '?';
+        else
+            shown += byte < 0x20 || byte == 0x7F ? '?' : static_cast<char>(byte);
+    }
+    return shown;
+}
+
+class model_info {
+public:
+    explicit model_info(const detail::plain_model& model)
+        : records_{model.described().layers}, network_{model.network()},
+          plan_{detail::planner{network_.wired, nnet::dynamic}.plan({})} {
+        for (std::size_t layer = 0; detail::layer_record & record : records_)
+            network_.layers[layer++].name = record.name = harmless(record.name);
+    }
+
+    model_info(const model_info&) = delete;
+    model_info& operator=(const model_info&) = delete;
+    ~model_info() = default;
+
+    /// The plan is that of the type that `codegen` prints.
+    [[nodiscard]] std::string summary() const {
+        const auto about_layer = [this](std::size_t layer) {
+            return settings(layer, "  ") + detail::options_text(records_[layer].training);
+        };
+        const bool has_own = std::ranges::any_of(records_, is_own, &detail::layer_record::name);
+        return text(
+            detail::layer_table(network_, about_layer, [](nnet::head /*which*/) { return ""; }),
+            "\n\n",
+            detail::plan_writer{network_, plan_, detail::controls{network_}}.without_trainer(),
+            has_own ? "\nLayers that are not nnet's own are shown unfused.\n" : "");
+    }
+
+    /// A box for each layer, inside a grey one where layers share a kernel.
+    [[nodiscard]] std::string picture() const {
+        std::string lines =
+            "digraph network {\n  node [shape=box, style=filled, fillcolor=white];\n"
+            "  value0 [label=\"input\", shape=ellipse];\n";
+        for (const detail::stage& stage : plan_.stages) {
+            const bool fused = stage.end > stage.begin + 1;
+            if (fused)
+                lines += text("  subgraph cluster", stage.begin,
+                              " {\n  style=filled; color=lightgrey;\n");
+            for (std::size_t layer = stage.begin; layer < stage.end; ++layer) lines += box(layer);
+            if (fused) lines += "  }\n";
+        }
+        for (std::size_t value = 1; const nnet::layer_info& layer : network_.layers) {
+            for (const std::size_t source : layer.sources)
+                lines += arrow(source, text("value", value));
+            if (layer.owner + 1 != value)
+                lines += text("  value", layer.owner + 1, " -> value", value,
+                              " [label=\"shares\", style=dashed, constraint=false];\n");
+            ++value;
+        }
+        for (std::size_t index = 0; const nnet::head_info& head : network_.heads) {
+            lines += text("  head", index, " [label=\"",
+                          network_.heads.size() == 1 ? "output" : text("head ", index),
+                          "\", shape=ellipse];\n", arrow(head.end_layer, text("head", index)));
+            ++index;
+        }
+        return lines + "}\n";
+    }
+
+private:
+    /// Inside quotes, Graphviz still acts on backslashes and on HTML's entities.
+    static std::string label(std::string_view lines) {
+        std::string quoted = "\"";
+        for (const char letter : lines) {
+            if (letter == '"' || letter == '\\') quoted += '\\';
+            quoted += letter == '\n' ? "\\n" : std::string{letter};
+            if (letter == '&') quoted += "amp;";
+        }
+        return quoted + '"';
+    }
+
+    [[nodiscard]] std::string settings(std::size_t layer, std::string_view separator) const {
+        std::string list;
+        for (const auto& [name, value] : records_[layer].settings)
+            list += text(separator, harmless(name), ' ', value);
+        return list;
+    }
+
+    [[nodiscard]] std::string box(std::size_t layer) const {
+        std::string lines = text(layer, ' ', records_[layer].name);
+        for (const nnet::parameter& tensor : network_.layers[layer].parameters)
+            lines += text('\n', harmless(tensor.name), ' ',
+                          detail::shape_text(detail::stored_shape(tensor)));
+        return text("  value", layer + 1, " [label=", label(lines + settings(layer, "\n")), "];\n");
+    }
+
+    [[nodiscard]] std::string arrow(std::size_t value, const std::string& to) const {
+        return text("  value", value, " -> ", to, " [label=\" ", network_.width(value), "\"];\n");
+    }
+
+    std::vector<detail::layer_record> records_;
+    detail::layout network_; ///< Its names point into the records.
+    detail::fusion_plan plan_;
+};
+
+} // namespace tools
