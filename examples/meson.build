@@ -27,3 +27,9 @@ test(
 
 speech = executable('speech', 'speech/main.cpp', dependencies: nnet_io_dep)
 test('speech', find_program('python3'), args: [files('speech/test.py'), speech], suite: 'examples', timeout: 300)
+
+audio = executable('audio', 'audio/main.cpp', dependencies: nnet_io_dep)
+test('audio', with_peers, args: ['torch safetensors', files('audio/test.py'), audio], suite: 'toolchain', timeout: 300)
+
+image = executable('image', 'image/main.cpp', dependencies: nnet_dep)
+test('image', find_program('python3'), args: [files('image/test.py'), image], suite: 'examples', timeout: 300)

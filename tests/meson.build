@@ -16,6 +16,7 @@ test_groups = {
       'train/heads_test.cpp',
     ],
     'cpu': [
+      'examples/examples_test.cpp',
       'io/branch_files_test.cpp',
       'io/container_test.cpp',
       'io/cslm_files_test.cpp',

@@ -1,7 +1,6 @@
 # Tests the `nnet` program, and checks the files that nnet exchanges against the real tools.
 test('nnet', toolchain_python, args: ['-B', files('program.py'), nnet_program], suite: 'toolchain', timeout: 300)
 
-with_peers = find_program('with_peers.sh')
 bridge = executable('bridge', 'bridge.cpp', include_directories: '..', dependencies: nnet_io_dep, override_options: quick_options)
 foreach tool, modules : {'pytorch': 'torch safetensors', 'onnx': 'onnx onnxruntime'}
   test(

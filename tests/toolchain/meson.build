@@ -2,6 +2,7 @@
 
 toolchain_python = find_program('python3')
 toolchain_compiler = meson.get_compiler('cpp').cmd_array()
+with_peers = find_program('with_peers.sh')
 
 # Each entry is a test's name, then its script and the script's own arguments.
 toolchain_tests = {
