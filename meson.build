@@ -35,12 +35,24 @@ nnet_dep = declare_dependency(
 nnet_io_dep = declare_dependency(
   dependencies: [
     nnet_dep,
-    # A parent project that saves no models need not have it.
-    dependency('nlohmann_json', required: not meson.is_subproject(), disabler: true),
+    # A project that saves no models need not have it.
+    dependency(
+      'nlohmann_json',
+      required: not meson.is_subproject() and not get_option('headers_only'),
+      disabler: true,
+    ),
   ],
 )
 
+meson.override_dependency('nnet', nnet_dep)
+meson.override_dependency('nnet-io', nnet_io_dep)
+
 if meson.is_subproject()
+  subdir_done()
+endif
+
+subdir('packaging')
+if get_option('headers_only')
   subdir_done()
 endif
 

@@ -1,5 +1,11 @@
 # Builds the programs that come with the library.
-nnet_program = executable('nnet', 'cli/main.cpp', dependencies: [nnet_io_dep, dependency('CLI11')], override_options: quick_options)
+nnet_program = executable(
+  'nnet',
+  'cli/main.cpp',
+  dependencies: [nnet_io_dep, dependency('CLI11')],
+  override_options: quick_options,
+  install: true,
+)
 test(
   'codegen',
   toolchain_python,
