@@ -16,9 +16,11 @@ test_groups = {
       'train/heads_test.cpp',
     ],
     'cpu': [
+      'examples/examples_test.cpp',
       'io/branch_files_test.cpp',
       'io/container_test.cpp',
       'io/cslm_files_test.cpp',
+      'io/interchange_test.cpp',
       'io/safetensors_test.cpp',
       'network/edit_test.cpp',
     ],
