@@ -121,7 +121,7 @@ def prepare(workload: Workload) -> Train:
         if table is None:
             loss, gradients = jax.value_and_grad(loss_of)(state[0], x, targets)
         else:
-            # The gradient is taken by the rows that were looked up, so only they are updated, by SGD.
+            # The gradient is taken by the rows that were looked up, and SGD updates only those.
             rows = table[x].reshape(len(x), -1)
             loss, (gradients, by_rows) = jax.value_and_grad(loss_of, (0, 1))(
                 state[0], rows, targets

@@ -1,12 +1,16 @@
-# Installs JAX and PyTorch and times nnet beside them, for `./dev bench`.
+# Installs the peers and times nnet beside them, for `./dev bench`.
 
 source scripts/peers.sh
+
+# Kaldi has an environment of its own, because its libraries are older than the frameworks'.
+kaldi=${NNET_KALDI:-${XDG_CACHE_HOME:-$HOME/.cache}/nnet/kaldi}
 
 run_bench() {
     need_packages "${build_packages[@]}"
     [[ " $* " == *" --help "* ]] && exec python3 bench/compare.py --help
-    need_peers torch:pytorch-cpu jax:jax 'jaxlib:jaxlib=*=cpu*'
+    need_peers torch:pytorch-cpu jax:jax 'jaxlib:jaxlib=*=cpu*' onnx:onnx onnxruntime:onnxruntime
+    [[ -x $kaldi/bin/nnet-train-frmshuff ]] || conda_install "$kaldi" 'kaldi=*=cpu*'
     configure native
-    compile native bench/step bench/peak
-    python3 bench/compare.py --programs build/bench --python "$peers/bin/python" "$@"
+    compile native benchmarks kaldi
+    python3 bench/compare.py --build build --python "$peers/bin/python" --kaldi "$kaldi/bin" "$@"
 }

@@ -38,7 +38,7 @@ lint_python() {
     "$bin/pip" install --quiet --disable-pip-version-check "${python_linters[@]}" &&
         "$bin/ruff" check &&
         "$bin/ruff" format --diff &&
-        sources '*.py' ':!tests/' | xargs -0r "$bin/mypy"
+        sources '*.py' ':!tests/' ':!*/test.py' | xargs -0r "$bin/mypy"
 }
 
 run_lint() {

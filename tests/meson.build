@@ -23,6 +23,7 @@ test_groups = {
       'io/interchange_test.cpp',
       'io/safetensors_test.cpp',
       'network/edit_test.cpp',
+      'network/frozen_test.cpp',
     ],
   },
   'formulas': {
@@ -49,6 +50,7 @@ test_groups = {
       'train/trainer_test.cpp',
     ],
     'cpu': [
+      'backend/bf16_test.cpp',
       'io/checkpoint_test.cpp',
       'train/natural_gradient_test.cpp',
       'train/parallel_test.cpp',

@@ -46,6 +46,14 @@ public:
         });
     }
 
+    void map_each(const auto& programs) const {
+        programs([this](shape size, const auto& program) { this->map(size, program); });
+    }
+
+    // Inference has no use for these, so they are not recorded.
+    void tally() = delete;
+    void scatter() = delete;
+
     template <class Epilogue>
     void multiply(factor<float> a, factor<float> b, const Epilogue& epilogue) {
         b = packed(b);
