@@ -1,6 +1,7 @@
 // Looking inside a model: a summary, statistics layer by layer, and a check for non-finite values.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <iomanip>
 #include <ostream>
@@ -109,18 +110,20 @@ std::string wiring_text(const layout& network, std::size_t layer, const auto& ab
     return list;
 }
 
-inline std::string summary_line(const auto& index, std::string_view name, const auto& input,
-                                const auto& output, const auto& parameters) {
-    return text(std::setw(5), index, "  ", std::left, std::setw(14), name, std::right, std::setw(8),
-                input, std::setw(8), output, std::setw(12), parameters);
-}
-
 /// A summary up to the number of parameters. The two functions give remarks for its lines.
 std::string layer_table(const layout& network, const auto& about_layer, const auto& about_head) {
-    std::string table = summary_line("layer", "", "input", "output", "parameters") + '\n';
+    int names = 14;
+    for (const layer_info& info : network.layers)
+        names = std::max(names, static_cast<int>(info.name.size()));
+    const auto line = [names](const auto& index, std::string_view name, const auto& input,
+                              const auto& output, const auto& parameters) {
+        return text(std::setw(5), index, "  ", std::left, std::setw(names), name, std::right,
+                    std::setw(8), input, std::setw(8), output, std::setw(12), parameters);
+    };
+    std::string table = line("layer", "", "input", "output", "parameters") + '\n';
     for (std::size_t layer = 0; const layer_info& info : network.layers) {
-        table += summary_line(layer, info.name, info.widths.input, info.widths.output,
-                              info.owner == layer ? info.parameter_count() : 0);
+        table += line(layer, info.name, info.widths.input, info.widths.output,
+                      info.owner == layer ? info.parameter_count() : 0);
         table += wiring_text(network, layer, about_head) + about_layer(layer) + '\n';
         ++layer;
     }
