@@ -73,7 +73,7 @@ template <elementwise_layer Layer>
 exporter by_formula(const Layer& layer) {
     return [layer](const site& at) {
         const auto tree = formula_of<false>(layer, variable<0>{}, noise{});
-        const value result = formula_writer{&at}(tree);
+        value result = formula_writer{&at}(tree);
         if constexpr ((decltype(tree)::features & feature::variable) != 0)
             return result;
         else

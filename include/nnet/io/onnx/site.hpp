@@ -79,12 +79,12 @@ struct site {
 
     /// The input's columns at `place(i, j)`, as two last axes of these extents.
     [[nodiscard]] value
-    picked(std::size_t count, std::size_t each,
+    picked(std::size_t outer, std::size_t inner,
            const std::function<std::size_t(std::size_t, std::size_t)>& place) const {
         integers places;
-        for (std::size_t i = 0; i < count; ++i)
-            for (std::size_t j = 0; j < each; ++j) places.push_back(to_signed(place(i, j)));
-        return g("Gather", {x(), g.table(places, {count, each})}, {{"axis", -1}});
+        for (std::size_t i = 0; i < outer; ++i)
+            for (std::size_t j = 0; j < inner; ++j) places.push_back(to_signed(place(i, j)));
+        return g("Gather", {x(), g.table(places, {outer, inner})}, {{"axis", -1}});
     }
 
     [[nodiscard]] bool ragged() const { return mode == onnx::sequences::ragged; }
