@@ -74,6 +74,8 @@ class Program(Case):
     def test_mistakes_are_explained_and_write_nothing(self) -> None:
         affine = {"input": 2, "seed": 0, "layers": [{"name": "affine", "output": 2**30}]}
         sealed(Path("hollow"), affine)
+        pools = {"name": "max_pooling", "output": 2**30, "sizes": [2, 2, 1]}
+        sealed(Path("wide"), {"input": 2**31, "seed": 0, "layers": [pools]})
         Path("model.pt").write_bytes(b"PK\3\4" + bytes(40))
         Path("plain").write_bytes(b"\2" + bytes(7) + b"{}")
         kaldi = KALDI_CASES / "component-affine/model.bin"
@@ -92,6 +94,7 @@ class Program(Case):
             ([CSLM_CASES / "class_softmax/model.mach", "out.onnx"], "class_sizes"),
             ([kaldi, "out.onnx", "--dropout", "0.5"], "is no CSLM file"),
             (["hollow", "out.onnx"], 'hollow: layer 0 (affine): the file has no tensor "0.weight"'),
+            (["wide", "out.onnx"], "layer 0 (max_pooling): it reads 1073741824 x 2 columns"),
             (["model.pt", "out.onnx"], "as from torch.save"),
             (["plain", "out.onnx"], "nnet::pytorch::load"),
             (["absent", "out.onnx"], "absent: cannot open it"),

@@ -37,19 +37,14 @@ inline nnet::pytorch::submodule module_in(const std::string& word) {
     return {word.substr(0, colon), layers};
 }
 
-inline void convert(const detail::plain_model& model, const detail::tensor_file& file,
-                    const target& to) {
-    if (to.is_onnx()) {
-        std::vector<detail::ir::exporter> exporters;
-        for (const nnet::layer_info& layer : model.network().layers)
-            exporters.push_back(is_own(layer.name) ? detail::ir::exporter{}
-                                                   : detail::ir::exporter_named(layer.name));
-        return detail::save_bytes(detail::ir::writer::encode(model, exporters, to.onnx), to.path);
-    }
+inline void convert(const any_model& model, const detail::tensor_file& file, const target& to) {
+    if (to.is_onnx())
+        return detail::save_bytes(detail::ir::writer::encode(model.plain, model.exporters, to.onnx),
+                                  to.path);
     if (!to.state_dict) return detail::save_tensor_file(file, to.path);
     nnet::pytorch::save_options options{.dtype = to.dtype};
     for (const std::string& word : to.modules) options.modules.push_back(module_in(word));
-    detail::save_tensor_file(detail::torch::state_dict(model, options), to.path);
+    detail::save_tensor_file(detail::torch::state_dict(model.plain, options), to.path);
 }
 
 } // namespace tools

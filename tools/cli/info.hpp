@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "any_model.hpp"
+#include "known_layers.hpp"
 
 namespace tools {
 

@@ -95,9 +95,9 @@ int main(int argc, char** argv) try {
     const auto found = checked([&] { return detail::architecture_in(file.content); });
     if (*codegen) {
         std::cout << checked([&] { return tools::codegen(found, file.format); });
-    } else if (const auto model = checked([&] { return tools::any_model(found, file.content); });
+    } else if (const auto model = checked([&] { return tools::model_in(found, file.content); });
                *info) {
-        const tools::model_info shown{model};
+        const tools::model_info shown{model.plain};
         std::cout << (dot ? shown.picture() : shown.summary());
     } else {
         tools::convert(model, file.content, to);

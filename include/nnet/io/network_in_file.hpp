@@ -66,26 +66,35 @@ void add_named_layer(blueprint_parts<Network>& parts, const layer_record& record
                          " outputs, which is not among the layers that the network lists");
 }
 
+/// Calls `add_mark(kind, share_id)` and `add_layer(record)` in the order of a list of parts.
+void for_each_part_in(const architecture& found, const auto& add_mark, const auto& add_layer) {
+    std::vector<bool> lends(found.layers.size());
+    for (const layer_record& record : found.layers)
+        if (record.shares && *record.shares < lends.size()) lends[*record.shares] = true;
+    for (std::size_t index = 0; const part_kind kind : found.structure) {
+        if (kind != part_kind::layer) {
+            add_mark(kind, std::size_t{0});
+            continue;
+        }
+        const layer_record& record = found.layers[index];
+        const bool shares = record.shares || lends[index];
+        if (shares) add_mark(part_kind::share, record.shares.value_or(index));
+        add_layer(record);
+        if (shares) add_mark(part_kind::share_end, std::size_t{0});
+        ++index;
+    }
+}
+
 template <class Network>
 blueprint<Network> blueprint_in(const architecture& found) {
     blueprint<Network> plan{found.input};
     blueprint_parts<Network>& parts = inside(plan);
-    std::vector<bool> lends(found.layers.size());
-    for (const layer_record& record : found.layers)
-        if (record.shares && *record.shares < lends.size()) lends[*record.shares] = true;
-    for (const part_kind kind : found.structure) {
-        if (kind != part_kind::layer) {
-            parts.add_mark(kind);
-            continue;
-        }
-        const std::size_t index = parts.layers.size();
-        const layer_record& record = found.layers[index];
-        const bool shares = record.shares || lends[index];
-        if (shares) parts.add_mark(part_kind::share, record.shares.value_or(index));
-        add_named_layer(parts, record,
-                        std::type_identity<typename network_traits<Network>::layer>{});
-        if (shares) parts.add_mark(part_kind::share_end);
-    }
+    for_each_part_in(
+        found, [&](part_kind kind, std::size_t share_id) { parts.add_mark(kind, share_id); },
+        [&](const layer_record& record) {
+            add_named_layer(parts, record,
+                            std::type_identity<typename network_traits<Network>::layer>{});
+        });
     return plan;
 }
 

@@ -1,9 +1,11 @@
 // Writes a model as an ONNX file, for inference. It needs protozero, nlohmann/json and Boost.CRC.
 #pragma once
 
+#include <cstddef>
 #include <filesystem>
 #include <ostream>
 #include <string>
+#include <vector>
 
 #include "nnet/io/atomic_file.hpp"
 #include "nnet/io/onnx/exporters.hpp"
@@ -16,7 +18,11 @@ namespace nnet::detail::ir {
 
 template <class Model>
 std::string file_for(const Model& model, const onnx::save_options& options) {
-    return writer::encode(plain_model{model}, exporters_for(inside(model).layers), options);
+    std::vector<exporter> exporters;
+    for_each_layer(inside(model).layers, [&](std::size_t /*index*/, const auto& layer) {
+        exporters.push_back(exporter_for(layer));
+    });
+    return writer::encode(plain_model{model}, exporters, options);
 }
 
 } // namespace nnet::detail::ir

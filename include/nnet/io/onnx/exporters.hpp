@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <map>
 #include <string_view>
-#include <vector>
 
 #include "nnet/io/onnx/formula.hpp"
 #include "nnet/io/onnx/kaldi_layers.hpp"
@@ -12,23 +11,18 @@
 #include "nnet/io/onnx/row_layers.hpp"
 #include "nnet/io/onnx/site.hpp"
 #include "nnet/io/onnx/splices.hpp"
-#include "nnet/layer/activations.hpp"
 #include "nnet/layer/recurrence.hpp"
 #include "nnet/layer/traits.hpp"
-#include "nnet/network/flatten.hpp"
 
 namespace nnet::detail::ir {
 
-/// Of one of nnet's own layers. It is empty if there is none.
+/// Of one of nnet's own layers. It is empty if there is none, as for most activations.
 inline exporter exporter_named(std::string_view name) {
     // clang-format off
     static const std::map<std::string_view, exporter> all{
         {"affine", export_product},             {"linear", export_product},
-        {"embedding", export_embedding},        {"identity", as_operator("Identity")},
-        {"sigmoid", as_operator("Sigmoid")},    {"tanh", as_operator("Tanh")},
+        {"embedding", export_embedding},
         {"relu", as_operator("Relu")},          {"leaky_relu", export_leaky_relu},
-        {"gelu", by_formula(gelu{})},           {"silu", by_formula(silu{})},
-        {"dropout", as_operator("Identity")},   {"plain_dropout", export_plain_dropout},
         {"softmax", as_operator("Softmax")},    {"log_softmax", as_operator("LogSoftmax")},
         {"block_softmax", export_block_softmax}, {"class_softmax", export_class_softmax},
         {"layer_norm", export_layer_norm},      {"concat", export_concat},
@@ -70,19 +64,12 @@ template <template <std::size_t, class> class Wrapper, std::size_t Width, class 
 inline constexpr bool is_built_in<Wrapper<Width, Layer>> =
     is_in_nnet<Wrapper<Width, Layer>>() && is_built_in<Layer>;
 
-/// One for each of a model's layer objects.
-template <class Objects>
-std::vector<exporter> exporters_for(const Objects& layers) {
-    std::vector<exporter> all;
-    for_each_layer(layers, [&]<class Layer>(std::size_t /*index*/, const Layer& layer) {
-        if constexpr (is_built_in<Layer>)
-            all.push_back(exporter_named(name_of<Layer>()));
-        else if constexpr (elementwise_layer<Layer>)
-            all.push_back(by_formula(layer));
-        else
-            all.emplace_back();
-    });
-    return all;
+template <class Layer>
+exporter exporter_for([[maybe_unused]] const Layer& layer) {
+    exporter found = is_built_in<Layer> ? exporter_named(name_of<Layer>()) : exporter{};
+    if constexpr (elementwise_layer<Layer>)
+        if (!found) found = by_formula(layer);
+    return found;
 }
 
 } // namespace nnet::detail::ir

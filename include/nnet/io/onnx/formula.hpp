@@ -1,4 +1,4 @@
-// Spells an activation's formula in ONNX operators, so that users' own need no exporter.
+// Spells an activation's formula in ONNX operators, so that it needs no exporter of its own.
 #pragma once
 
 #include <array>

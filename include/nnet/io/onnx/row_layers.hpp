@@ -33,10 +33,6 @@ inline exported export_leaky_relu(const site& at) {
     return at.g("LeakyRelu", {at.x()}, {{"alpha", at.setting("negative_slope")}});
 }
 
-inline exported export_plain_dropout(const site& at) {
-    return at.g("Mul", {at.x(), at.g.real(1 - at.setting("rate"))});
-}
-
 inline exported export_layer_norm(const site& at) {
     return at.g("LayerNormalization", {at.x(), at.tensor("weight"), at.tensor("bias")},
                 {{"epsilon", at.setting("epsilon")}});

@@ -22,6 +22,9 @@ namespace nnet::detail::ir {
 
 inline constexpr const char* lengths_name = "lengths";
 
+/// A layer without parameters can claim any width, and its table of columns takes memory.
+inline constexpr std::size_t max_picks = std::size_t{1} << 24U;
+
 inline std::string state_name(std::size_t layer) { return text("state_", layer); }
 inline std::string next_state_name(std::size_t layer) { return text("next_state_", layer); }
 
@@ -81,6 +84,8 @@ struct site {
     [[nodiscard]] value
     picked(std::size_t outer, std::size_t inner,
            const std::function<std::size_t(std::size_t, std::size_t)>& place) const {
+        if (outer > max_picks / inner)
+            fail("it reads ", outer, " x ", inner, " columns, over the limit of ", max_picks);
         integers places;
         for (std::size_t i = 0; i < outer; ++i)
             for (std::size_t j = 0; j < inner; ++j) places.push_back(to_signed(place(i, j)));

@@ -1,0 +1,75 @@
+// Every layer of the library, by name. A table, because a `runtime` of so many is slow to compile.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <nnet/io/kaldi/networks.hpp>
+#include <nnet/io/model_file.hpp>
+#include <nnet/io/onnx/exporters.hpp>
+#include <nnet/nnet.hpp>
+#include <string_view>
+#include <vector>
+
+namespace tools {
+
+namespace detail = nnet::detail;
+
+struct known_layer {
+    std::string_view name;
+    detail::part_rule rule;
+    detail::layer_declarer declare;
+    /// Checks the settings of layer `index`, and gives what exports a layer that has them.
+    detail::ir::exporter (*restore)(const detail::architecture&, const detail::layout&,
+                                    std::size_t index);
+};
+
+template <class Layer>
+detail::ir::exporter restore(const detail::architecture& found, const detail::layout& network,
+                             std::size_t index) {
+    Layer layer;
+    detail::restore_settings(layer, found, network, index);
+    return detail::ir::exporter_for(layer);
+}
+
+template <class... Layers>
+void add_layers(std::vector<known_layer>& all, nnet::runtime<Layers...> /*list*/) {
+    all.insert(all.end(), {known_layer{detail::name_of<Layers>(), detail::rule_of<Layers>,
+                                       &detail::declare_layer<Layers>, &restore<Layers>}...});
+}
+
+template <class... Layers>
+using both_ways = nnet::runtime<Layers..., nnet::reversed<Layers>...>;
+
+/// Stands for a layer that a user wrote, of which a file has only the widths and the tensors.
+struct own_layer {
+    static constexpr std::size_t output_width = nnet::dynamic;
+    static std::array<nnet::parameter, 0> parameters(nnet::layer_widths /*widths*/) { return {}; }
+};
+
+/// The last is `own_layer`.
+inline std::vector<known_layer> known_layers() {
+    using namespace nnet;
+    std::vector<known_layer> all;
+    add_layers(all, kaldi::nnet1::network{});
+    add_layers(all,
+               both_ways<lstm<dynamic>, lstm<dynamic, dynamic>, lstm<dynamic, 0, peepholes::yes>,
+                         gru<dynamic>, rnn<dynamic>, rnn<dynamic, relu>, rnn<dynamic, sigmoid>>{});
+    add_layers(
+        all, runtime<identity, relu, leaky_relu<>, gelu, silu, log_softmax, class_softmax<dynamic>,
+                     layer_norm, embedding<dynamic, dynamic>, dropout<0.5, scaling::at_evaluation>,
+                     padded_splice<dynamic>, detail::slice<dynamic>, detail::concat_join,
+                     detail::sum_join, detail::mean_join, own_layer>{});
+    return all;
+}
+
+inline const known_layer& layer_named(std::string_view name) {
+    static const std::vector<known_layer> all = known_layers();
+    return *std::ranges::find(all.begin(), all.end() - 1, name, &known_layer::name);
+}
+
+inline bool is_own(std::string_view name) {
+    return layer_named(name).name == detail::name_of<own_layer>();
+}
+
+} // namespace tools
