@@ -1,4 +1,4 @@
-// Spells an activation's formula in ONNX operators, so that users' own need no exporter.
+// Spells an activation's formula in ONNX operators, so that it needs no exporter of its own.
 #pragma once
 
 #include <array>
@@ -73,7 +73,7 @@ template <elementwise_layer Layer>
 exporter by_formula(const Layer& layer) {
     return [layer](const site& at) {
         const auto tree = formula_of<false>(layer, variable<0>{}, noise{});
-        const value result = formula_writer{&at}(tree);
+        value result = formula_writer{&at}(tree);
         if constexpr ((decltype(tree)::features & feature::variable) != 0)
             return result;
         else
