@@ -52,6 +52,7 @@ test_groups = {
     'cpu': [
       'backend/bf16_test.cpp',
       'io/checkpoint_test.cpp',
+      'kaldi/kaldi_nnet2_test.cpp',
       'train/natural_gradient_test.cpp',
       'train/parallel_test.cpp',
       'train/schedule_test.cpp',
