@@ -34,7 +34,9 @@ def join(sources: Iterable[Path]) -> str:
         text = source.read_text(encoding="utf-8")
         is_program = HAS_MAIN.search(text) and "DOCTEST" not in text
         if is_program:  # for clang-tidy; in a namespace, main has no implicit return
-            text = HAS_MAIN.sub("[[maybe_unused]] static int main(", text)
+            text = HAS_MAIN.sub(
+                "/* NOLINT(*-anonymous-namespace) */ [[maybe_unused]] static int main(", text
+            )
             parts += ['#pragma clang diagnostic ignored "-Wreturn-type"\n']
         if source.stem.endswith("_test") or is_program:
             text = isolated(source, text, f"file_{number}")

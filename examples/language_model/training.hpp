@@ -73,14 +73,16 @@ void train(model& net, const vocabulary& words, const examples& training,
 
             if (trainer.steps() % 16 == 0 || done == order.size()) {
                 const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-                bar({.epoch = epoch,
-                     .steps = trainer.steps(),
-                     .rows_done = done,
-                     .rows = order.size(),
-                     .finished = done == order.size(),
-                     .seconds = time.count(),
-                     .rows_per_second = static_cast<double>(done) / time.count(),
-                     .statistics = {&trainer.statistics(), 1}});
+                const nnet::progress shown{.epoch = epoch,
+                                           .steps = trainer.steps(),
+                                           .rows_done = done,
+                                           .rows = order.size(),
+                                           .finished = done == order.size(),
+                                           .seconds = time.count(),
+                                           .rows_per_second =
+                                               static_cast<double>(done) / time.count(),
+                                           .statistics = {&trainer.statistics(), 1}};
+                bar(shown);
             }
         }
 

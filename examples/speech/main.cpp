@@ -37,7 +37,7 @@ using heads = nnet::split<nnet::sequential<nnet::affine<digits>, nnet::softmax>,
                           nnet::sequential<nnet::affine<6>, nnet::softmax>>;
 
 using feed_forward = nnet::sequential<
-    nnet::input<11 * 40>,
+    nnet::input<440>,
     nnet::repeat<3, nnet::affine<512>, nnet::relu, nnet::dropout<0.1>>,
     heads>;
 

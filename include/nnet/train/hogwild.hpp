@@ -91,8 +91,10 @@ private:
 /// keeps the wait for the last thread a small part of the whole.
 template <class Training>
 roll run_hogs(Training& state, auto& pass, std::size_t limit, bool timed) {
-    hog_round round{state, pass, limit, timed};
-    if constexpr (!kernels_type<typename Training::backend_type>::is_device) {
+    if constexpr (kernels_type<typename Training::backend_type>::is_device) {
+        return {};
+    } else {
+        hog_round round{state, pass, limit, timed};
         state.prepare();
         try {
             state.main.runner.kernels().share(
@@ -105,8 +107,8 @@ roll run_hogs(Training& state, auto& pass, std::size_t limit, bool timed) {
         state.course.steps += round.steps;
         state.main.gradient_norm = state.hogs[0]->gradient_norm;
         if (round.outcome != verdict::accepted) state.refuse(round.outcome, {.skipped = 1});
+        return {.rows = round.rows, .steps = round.steps};
     }
-    return {.rows = round.rows, .steps = round.steps};
 }
 
 } // namespace nnet::detail
