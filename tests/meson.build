@@ -16,11 +16,14 @@ test_groups = {
       'train/heads_test.cpp',
     ],
     'cpu': [
+      'examples/examples_test.cpp',
       'io/branch_files_test.cpp',
       'io/container_test.cpp',
       'io/cslm_files_test.cpp',
+      'io/interchange_test.cpp',
       'io/safetensors_test.cpp',
       'network/edit_test.cpp',
+      'network/frozen_test.cpp',
     ],
   },
   'formulas': {
@@ -47,6 +50,7 @@ test_groups = {
       'train/trainer_test.cpp',
     ],
     'cpu': [
+      'backend/bf16_test.cpp',
       'io/checkpoint_test.cpp',
       'kaldi/kaldi_nnet2_test.cpp',
       'train/natural_gradient_test.cpp',

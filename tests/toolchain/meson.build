@@ -2,6 +2,7 @@
 
 toolchain_python = find_program('python3')
 toolchain_compiler = meson.get_compiler('cpp').cmd_array()
+with_peers = find_program('with_peers.sh')
 
 # Each entry is a test's name, then its script and the script's own arguments.
 toolchain_tests = {
@@ -9,6 +10,9 @@ toolchain_tests = {
   'compile_errors': ['compile_errors.py'],
   'small_stack': ['small_stack.py'],
   'mixed_flags': ['mixed_flags.py'],
+  'installed': ['installed.py'],
+  'subproject_git': ['subproject.py', 'git'],
+  'subproject_archive': ['subproject.py', 'archive'],
   'headers_alone': ['headers_alone.py'],
   'docs': ['docs.py'],
   'docs_cuda': ['docs.py', '--cuda'],

@@ -1,0 +1,76 @@
+// Wires up and checks the network of any file, with no model, and so with no kernel.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <nnet/io/plain_model.hpp>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "known_layers.hpp"
+
+namespace tools {
+
+struct any_model {
+    detail::plain_model plain;
+    std::vector<detail::ir::exporter> exporters;
+};
+
+inline detail::layout layout_in(const detail::architecture& found) {
+    detail::check_width(found.input);
+    std::vector<detail::part_rule> rules{
+        {.kind = detail::part_kind::input, .expects = found.input}};
+    std::vector<detail::layer_declarer> declarers;
+    detail::for_each_part_in(
+        found,
+        [&](detail::part_kind kind, std::size_t id) {
+            rules.push_back({.kind = kind, .share_id = id});
+        },
+        [&](const detail::layer_record& record) {
+            rules.push_back(layer_named(record.name).rule);
+            declarers.push_back(layer_named(record.name).declare);
+        });
+    if (declarers.empty()) detail::fail("its network has no layers");
+    return *detail::make_layout(rules, declarers,
+                                detail::widths_for(rules, found.input, found.layers));
+}
+
+/// The names in `layer` point into `record` and `file`.
+inline void describe_own(nnet::layer_info& layer, const detail::layer_record& record,
+                         const detail::tensor_file& file) {
+    layer.name = record.name;
+    layer.sizes = record.sizes;
+    const std::string prefix = detail::text(layer.owner, '.');
+    for (auto entry = file.tensors.lower_bound(prefix);
+         entry != file.tensors.end() && entry->first.starts_with(prefix); ++entry) {
+        const std::vector<std::size_t>& shape = entry->second.shape;
+        if (shape.empty()) continue;
+        const bool is_row = shape.size() == 1;
+        layer.parameters.push_back(
+            {std::string_view{entry->first}.substr(prefix.size()),
+             is_row ? nnet::parameter_role::gain : nnet::parameter_role::weight,
+             {is_row ? 1 : shape[0], shape.back()}});
+    }
+}
+
+/// Makes all the checks that loading would. `found` and `file` must outlive the result.
+inline any_model model_in(const detail::architecture& found, const detail::tensor_file& file) {
+    detail::layout network = layout_in(found);
+    for (std::size_t index = 0; index < found.layers.size(); ++index)
+        if (is_own(found.layers[index].name))
+            describe_own(network.layers[index], found.layers[index], file);
+    network.place_tensors();
+    detail::check_fit(file, found, network);
+    std::vector<detail::ir::exporter> exporters;
+    for (const detail::layer_record& record : found.layers)
+        exporters.push_back(
+            is_own(record.name)
+                ? detail::ir::exporter{}
+                : layer_named(record.name).restore(found, network, exporters.size()));
+    return {{std::make_shared<const detail::layout>(std::move(network)), found, file},
+            std::move(exporters)};
+}
+
+} // namespace tools
