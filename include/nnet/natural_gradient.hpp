@@ -34,6 +34,7 @@ public:
 
     /// The rows are all that the loss is a sum or a mean of.
     void begin(const auto& update, std::size_t batch_rows) {
+        this->spoilt = false;
         this->network = update.memory->layout.get();
         this->estimates = static_cast<product_estimates<Backend>*>(update.memory->further.get());
         product_rule rule = update.optimiser->rule();

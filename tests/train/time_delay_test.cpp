@@ -175,15 +175,17 @@ TEST_CASE("max-change limits a step, and is its very size for a single row") {
 }
 
 TEST_CASE("a step that is not finite spoils neither the model nor the estimates") {
-    task::utterance data{32};
-    task::session clean;
-    task::session hurt;
-    clean.trainer.step(data.windows, data.labels);
+    const task::utterance data{32};
     auto spoilt = data.windows;
     spoilt(3, 4) = static_cast<float>(not_a_number);
-    CHECK_THROWS_AS(hurt.trainer.step(spoilt, data.labels), nnet::non_finite_error);
-    hurt.trainer.step(data.windows, data.labels);
-    CHECK(hurt.parameters() == clean.parameters());
+    for (const float clip_norm : {0.0F, 100.0F}) { // with one, backward comes before the verdict
+        task::session clean{{.batch = 32, .clip_norm = clip_norm}};
+        task::session hurt{{.batch = 32, .clip_norm = clip_norm}};
+        clean.trainer.step(data.windows, data.labels);
+        CHECK_THROWS_AS(hurt.trainer.step(spoilt, data.labels), nnet::non_finite_error);
+        hurt.trainer.step(data.windows, data.labels);
+        CHECK(hurt.parameters() == clean.parameters());
+    }
 }
 
 TEST_CASE("the preconditioned optimisers check their options") {

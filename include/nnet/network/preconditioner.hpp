@@ -95,6 +95,9 @@ public:
     const layout* network = nullptr;
     product_estimates<Backend>* estimates = nullptr;
     std::vector<product_rule> rules; ///< For each layer.
+    /// Set once rows were not finite, so that no estimate learns from the rest of a step that will
+    /// be refused. Each step clears it.
+    bool spoilt = false;
 
     product_terms<scalar> terms(Backend& backend, std::size_t layer, std::size_t product, rows dy,
                                 rows x) final {
@@ -103,9 +106,13 @@ public:
         sites_.resize(network->site_count());
         scratch& room = sites_[network->rooms[layer].site];
         const bool has_bias = network->layers[layer].parameters.size() > 1;
-        const side a = transform(backend, room.in, {layer, product, 0},
-                                 has_bias ? with_ones(backend, room.joined, x) : x);
-        const side g = transform(backend, room.out, {layer, product, 1}, dy);
+        const rows inputs = has_bias ? with_ones(backend, room.joined, x) : x;
+        const double in_squares = total(row_products(backend, room.in.factors, inputs, inputs));
+        const double out_squares = total(row_products(backend, room.out.factors, dy, dy));
+        spoilt = spoilt || !std::isfinite(in_squares + out_squares);
+        if (spoilt) return {dy, x, dy};
+        const side a = transform(backend, room.in, {layer, product, 0}, inputs, in_squares);
+        const side g = transform(backend, room.out, {layer, product, 1}, dy, out_squares);
 
         double scale = a.scale * g.scale;
         double change = 0;
@@ -146,10 +153,11 @@ private:
         return joined;
     }
 
-    side transform(Backend& backend, side_scratch<Backend>& room, place at, rows x) const {
+    /// `before` is the sum of X's squares.
+    side transform(Backend& backend, side_scratch<Backend>& room, place at, rows x,
+                   double before) const {
         online_options options = rules[at.layer].options;
         if (at.side == 0) options.unit = 1;
-        const double before = total(row_products(backend, room.factors, x, x));
         const auto values = rules[at.layer].method == preconditioning::online
                                 ? estimates->of(at.layer, at.product, at.side)
                                       .precondition(backend, room, x, before, options)

@@ -30,7 +30,7 @@ public:
     matrix_view<scalar> precondition(Backend& backend, side_scratch<Backend>& room,
                                      matrix_view<const scalar> x, double squares,
                                      const online_options& options) {
-        if (shape_.rows == 0 || !std::isfinite(squares)) return room.result.copy_of(backend, x);
+        if (shape_.rows == 0) return room.result.copy_of(backend, x);
         turn mine{this};
         std::unique_lock lock{mutex_};
         if (refreshes_ == 0 && !refreshing_) {

@@ -86,9 +86,10 @@ inline void zero_statistics(description& model) {
 
 inline void copy_statistics(description& model, const description& from) {
     detail::net2::check_alike(model, from);
+    zero_statistics(model);
     for (const component* other = from.components.data(); component & c : model.components) {
-        c.value_sums = other->value_sums;
-        c.slope_sums = other->slope_sums;
+        detail::add_share<double>(c.value_sums, other->value_sums, 1);
+        detail::add_share<double>(c.slope_sums, other->slope_sums, 1);
         c.count = other++->count;
     }
 }
