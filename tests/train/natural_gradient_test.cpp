@@ -33,6 +33,13 @@ TEST_CASE("natural gradient learns in an epoch what SGD does not, also under Hog
     CHECK(loss_after({.batch = 16, .accumulate = 2, .clip_norm = 50}, sharp) < 0.7 * slow);
 }
 
+TEST_CASE("preconditioned_sgd limits the change of a whole step") {
+    const nnet::preconditioned_sgd by_batch{.learn_rate = 100, .max_change = 0.08F};
+    CHECK(task::last_change(by_batch, 1) == doctest::Approx(0.08).epsilon(1e-5));
+    CHECK(task::last_change(by_batch, 8) <= 0.08);
+    CHECK(task::last_change(by_batch, 8) > 0.008);
+}
+
 TEST_CASE("natural gradient's steps depend neither on the threads nor on the loss's reduction") {
     const task::utterance data{512};
     task::session one{{.batch = 256}};

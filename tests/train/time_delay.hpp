@@ -2,6 +2,9 @@
 // and so their compile time.
 #pragma once
 
+#include <algorithm>
+#include <array>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -52,10 +55,10 @@ struct utterance {
 
 inline constexpr nnet::natural_gradient natural{.rank_in = 4, .rank_out = 5, .update_period = 2};
 
-template <class Optimiser = nnet::natural_gradient, class Backend = tested>
+template <class Optimiser = nnet::natural_gradient>
 struct session {
-    on_examples<Backend> model{nnet::seed{1}};
-    nnet::trainer<on_examples<Backend>, nnet::cross_entropy<>, Optimiser> trainer;
+    on_examples<> model{nnet::seed{1}};
+    nnet::trainer<on_examples<>, nnet::cross_entropy<>, Optimiser> trainer;
 
     explicit session(const nnet::trainer_options& options = {.batch = 32},
                      const Optimiser& optimiser = natural)
@@ -65,5 +68,19 @@ struct session {
 
     [[nodiscard]] table parameters() const { return exact(model.parameters().flat()); }
 };
+
+/// The norm of the change that a first step makes to the last layer's weights.
+template <class Optimiser>
+double last_change(const Optimiser& optimiser, std::size_t rows) {
+    const utterance data{rows};
+    session<Optimiser> run{{.batch = rows}, optimiser};
+    const table before = exact(run.model.parameters().get(9, "weight"));
+    run.trainer.step(data.windows, data.labels);
+    const table after = exact(run.model.parameters().get(9, "weight"));
+    double squares = 0;
+    for (std::size_t i = 0; i < after.size(); ++i)
+        squares += std::pow(after.flat()[i] - before.flat()[i], 2);
+    return std::sqrt(squares);
+}
 
 } // namespace test::delay_task

@@ -8,6 +8,7 @@
 
 #include "nnet/network/gradient_check.hpp"
 #include "support/passes.hpp"
+#include "support/resident.hpp"
 
 namespace test {
 namespace {
@@ -134,44 +135,50 @@ TEST_CASE("a window refuses what it cannot serve, and branches pick their frames
     CHECK(joined->frames(5) == 1);
 }
 
-template <class Optimiser, class Backend = tested>
-table after_steps(const Optimiser& optimiser, std::size_t steps, std::size_t rows) {
-    using scalar = typename Backend::scalar;
-    task::session<Optimiser, Backend> run{{.batch = rows}, optimiser};
-    for (std::uint32_t step = 0; step < steps; ++step) {
-        const task::utterance data{rows, step};
-        run.trainer.step(nnet::matrix<scalar>{data.windows.view()}, data.labels);
+/// The preconditioned gradient [W b] of the first affine layer, after some steps on random rows.
+template <class Backend>
+table preconditioned(const nnet::detail::product_rule& rule, std::size_t steps, std::size_t rows) {
+    const task::on_examples<Backend> model{nnet::seed{1}};
+    const auto& tensors = nnet::detail::inside(model.parameters());
+    nnet::detail::preconditioner<Backend> filter;
+    filter.rules.assign(model.layers().size(), rule);
+    nnet::detail::product_estimates<Backend> estimates{tensors, filter.rules};
+    filter.network = tensors.layout.get();
+    filter.estimates = &estimates;
+    Backend backend;
+    generator random{6};
+    table gradient;
+    for (std::size_t step = 0; step < steps; ++step) {
+        resident dy{backend,
+                    product(random.values(rows, 57), generator{7}.values(57, 57, 0, 0.25))};
+        resident x{backend, random.values(rows, 9, 0, 1)};
+        const auto terms = filter.terms(backend, 2, 0, dy.view(), x.view());
+        const auto read = [&](auto view) { return nnet::detail::on_host(backend, view); };
+        const table weight = product(transpose(read(terms.dy)), read(terms.x));
+        const table bias = column_sums(read(terms.bias));
+        gradient =
+            tabulate({57, 10}, [&](auto r, auto c) { return c < 9 ? weight(r, c) : bias(0, r); });
     }
-    return run.parameters();
+    return gradient;
 }
 
-TEST_CASE("natural gradient takes the same steps as in double precision") {
-    nnet::natural_gradient gentle = task::natural;
-    gentle.learn_rate = 0.02F;
-    const table start = after_steps(gentle, 0, 24);
-    const table exact_end = after_steps<nnet::natural_gradient, nnet::reference>(gentle, 13, 24);
-    CHECK(error(exact_end, start) > 0.01);
-    CHECK(error(after_steps(gentle, 13, 24), exact_end) <= 1e-4);
-}
-
-/// The norm of the change to the last layer's weights.
-double last_change(const auto& optimiser, std::size_t rows) {
-    const table before = after_steps(optimiser, 0, rows);
-    table change = after_steps(optimiser, 1, rows);
-    for (std::size_t i = 0; i < change.size(); ++i) change.flat()[i] -= before.flat()[i];
-    return p_norm(change.flat().last(6 * 54), 2);
+TEST_CASE("both preconditioners give what they do in double precision") {
+    const table plain = preconditioned<nnet::reference>({}, 13, 24);
+    for (const auto& rule :
+         {task::natural.rule(), nnet::preconditioned_sgd{.max_change = 0}.rule()}) {
+        const table expected = preconditioned<nnet::reference>(rule, 13, 24);
+        CHECK(error(expected, plain) > 0.1);
+        CHECK(error(preconditioned<tested>(rule, 13, 24), expected) <= 1e-4);
+    }
 }
 
 TEST_CASE("max-change limits a step, and is its very size for a single row") {
-    const nnet::natural_gradient online{.learn_rate = 100, .max_change_per_row = 0.01F};
-    const nnet::preconditioned_sgd by_batch{.learn_rate = 100, .max_change = 0.08F};
-    CHECK(last_change(online, 1) == doctest::Approx(0.01).epsilon(1e-5));
-    CHECK(last_change(by_batch, 1) == doctest::Approx(0.08).epsilon(1e-5));
-    for (const double change : {last_change(online, 8), last_change(by_batch, 8)}) {
-        CHECK(change <= 0.08);
-        CHECK(change > 0.008);
-    }
-    CHECK(last_change(nnet::natural_gradient{.learn_rate = 100, .max_change_per_row = 0}, 8) > 1);
+    nnet::natural_gradient online{.learn_rate = 100, .max_change_per_row = 0.01F};
+    CHECK(task::last_change(online, 1) == doctest::Approx(0.01).epsilon(1e-5));
+    CHECK(task::last_change(online, 8) <= 0.08);
+    CHECK(task::last_change(online, 8) > 0.008);
+    online.max_change_per_row = 0;
+    CHECK(task::last_change(online, 8) > 1);
 }
 
 TEST_CASE("a step that is not finite spoils neither the model nor the estimates") {

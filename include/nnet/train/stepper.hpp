@@ -95,7 +95,9 @@ public:
             filter_.begin(update, goal.batch_rows);
             goal.filter = &filter_;
         }
-        return holds_gradient_ ? step_held(goal, rows, update) : step_at_once(goal, rows, update);
+        if constexpr (!filters || !on_device)
+            if (!holds_gradient_) return step_at_once(goal, rows, update);
+        return step_held(goal, rows, update);
     }
 
     [[nodiscard]] training_route route() const {

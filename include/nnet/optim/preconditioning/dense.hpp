@@ -17,7 +17,9 @@
 #include <eigen3/Eigen/Householder>
 #endif
 #pragma GCC push_options
+#ifndef __NVCC__
 #pragma GCC optimize("vect-cost-model=dynamic")
+#endif
 #endif
 #if __has_include(<Eigen/Core>)
 #include <Eigen/Eigenvalues> // with Cholesky
