@@ -206,9 +206,9 @@ inline void train_ensemble(command_line& line) {
     now.check();
     const std::size_t count = names.size() / 2;
     std::vector<nnet2_engine> owned;
-    std::vector<nnet2::engine*> networks;
+    std::vector<nnet2::engine*> networks(count);
     for (std::size_t k = 0; k < count; ++k)
-        networks.push_back(owned.emplace_back(trainer.open(names[k])).get());
+        networks[k] = owned.emplace_back(trainer.open(names[k])).get();
 
     // As in Kaldi, a phase that a short minibatch cuts off shows the sum over the networks, and one
     // that the end of the data cuts off does not show.
@@ -223,8 +223,8 @@ inline void train_ensemble(command_line& line) {
     const nnet2::pass_result done =
         nnet2::train_ensemble(networks, names[count], beta, trainer.options);
     trainer.check(names[count], done);
-    std::vector<nnet2::description> results;
-    for (const nnet2_engine& network : owned) results.push_back(network->trained());
+    std::vector<nnet2::description> results(count);
+    for (std::size_t k = 0; k < count; ++k) results[k] = networks[k]->trained();
     for (std::size_t k = 0; k < count; ++k) trainer.write(names[count + 1 + k], results[k]);
     line.log(text("Finished training, processed ", done.scores.frames, " training examples."));
 }

@@ -143,7 +143,7 @@ struct windowing {
     }
 
     static void forward(const auto& pass) {
-        for_each_frame(pass, [&](std::size_t index, column_block frame) {
+        for_each_frame(pass, pass.output.columns(), [&](std::size_t index, column_block frame) {
             evaluate(pass.backend, one_frame(pass.output, pass.times.output, index),
                      frame(pass.input));
         });
@@ -151,17 +151,15 @@ struct windowing {
 
     static void backward(const auto& pass) {
         evaluate(pass.backend, pass.input_gradient, expr::zero);
-        for_each_frame(pass, [&](std::size_t index, column_block frame) {
-            evaluate(pass.backend, frame(pass.input_gradient),
-                     one_frame(pass.output_gradient, pass.times.output, index));
-        });
+        for_each_frame(pass, pass.output_gradient.columns(),
+                       [&](std::size_t index, column_block frame) {
+                           evaluate(pass.backend, frame(pass.input_gradient),
+                                    one_frame(pass.output_gradient, pass.times.output, index));
+                       });
     }
 
 private:
-    template <class Pass>
-    static void for_each_frame(const Pass& pass, const auto& visit) {
-        std::size_t width = pass.output.columns();
-        if constexpr (requires { pass.output_gradient; }) width = pass.output_gradient.columns();
+    static void for_each_frame(const auto& pass, std::size_t width, const auto& visit) {
         for (std::size_t index = 0; const int time : pass.times.output) {
             const auto place = static_cast<std::size_t>(time + static_cast<int>(pass.sizes[1]) - 1);
             visit(index++, column_block{place, place * width, width});

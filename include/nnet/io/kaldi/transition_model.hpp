@@ -51,6 +51,11 @@ namespace nnet::detail::ark {
 
 using hmm_state = kaldi::transition_model::state;
 
+inline std::pair<std::int32_t, float> read_arc(const decoder& in) {
+    const auto target = in.number<std::int32_t>();
+    return {target, in.number<float>()};
+}
+
 inline void read_binary_topology(const decoder& in, kaldi::transition_model& model) {
     read_integers(in); // the phones, which the next list implies
     model.topology_of = read_integers(in);
@@ -62,8 +67,7 @@ inline void read_binary_topology(const decoder& in, kaldi::transition_model& mod
             state.forward_class = in.number<std::int32_t>();
             state.loop_class = two_classes ? in.number<std::int32_t>() : state.forward_class;
             for (std::size_t arcs = in.size("a number of arcs"); arcs > 0; --arcs)
-                state.arcs.push_back({in.number<std::int32_t>(),
-                                      in.number<float>()}); // NOLINT(*-emplace): in this order
+                state.arcs.push_back(read_arc(in));
         }
     }
 }
@@ -79,9 +83,7 @@ inline hmm_state read_text_state(const decoder& in, std::size_t number) {
         in.expect("<SelfLoopPdfClass>");
         state.loop_class = in.number<std::int32_t>();
     }
-    while (in.accept("<Transition>"))
-        state.arcs.push_back(
-            {in.number<std::int32_t>(), in.number<float>()}); // NOLINT(*-emplace): in this order
+    while (in.accept("<Transition>")) state.arcs.push_back(read_arc(in));
     in.expect("</State>");
     return state;
 }

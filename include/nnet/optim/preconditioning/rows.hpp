@@ -78,8 +78,8 @@ matrix<double> gram_of(Backend& backend, scratch_matrix<Backend>& room,
             assign(all.slice_rows(first, size - first).slice_columns(first, count), expr::result));
     }
     matrix<double> gram = on_host(backend, all);
-    for (std::size_t row = 0; row < size; ++row)
-        for (std::size_t column = 0; column < row; ++column) gram(column, row) = gram(row, column);
+    for (std::size_t i = 0; i < size; ++i)
+        for (std::size_t j = 0; j < i; ++j) gram(j, i) = gram(i, j);
     return gram;
 }
 

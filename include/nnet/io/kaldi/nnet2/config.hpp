@@ -93,8 +93,8 @@ public:
             const std::string_view key = entry.substr(0, entry.find_first_of("?="));
             with_field(c, key, [&]<class Value>(Value& value) {
                 if (key == entry)
-                    value = need<Value>(key);
-                else if (!take(key, value) && !entry.ends_with('?'))
+                    value = this->need<Value>(key);
+                else if (!this->take(key, value) && !entry.ends_with('?'))
                     parse_value(entry.substr(key.size() + 1), value);
             });
         }

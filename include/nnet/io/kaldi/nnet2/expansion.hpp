@@ -70,11 +70,11 @@ private:
     using sizes = std::vector<std::size_t>;
 
     template <class Layer>
-    part& add(std::size_t outputs, sizes given = {}) {
+    part& add(std::size_t outputs, const sizes& given = {}) {
         layers.push_back({.what = net1::role_of<Layer>,
                           .name = std::string{name_of<Layer>()},
                           .widths = {std::exchange(width_, outputs), outputs},
-                          .sizes = std::move(given),
+                          .sizes = given,
                           .place = place_});
         return layers.back();
     }
@@ -129,7 +129,7 @@ private:
     void add_copy(std::size_t width, const auto& target) {
         sizes sources(width);
         for (std::size_t j = 0; j < width; ++j) sources[target(j)] = j + 1;
-        add<kaldi::nnet1::copy_columns<dynamic>>(width, std::move(sources));
+        add<kaldi::nnet1::copy_columns<dynamic>>(width, sources);
     }
 
     void add_splice(const component& c) {

@@ -91,7 +91,8 @@ private:
 
         void update(sparse_view<float> labels, view more) override {
             if (!latest_) detail::fail("update: expected forward to come first");
-            frame all = *std::exchange(latest_, std::nullopt);
+            frame all = *latest_;
+            latest_.reset();
             filter_.spoilt = false;
             all.filter = &filter_;
             const std::size_t last = all.all->plan.outputs[0];
