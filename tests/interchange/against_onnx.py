@@ -1,5 +1,6 @@
 """Checks ONNX files with onnx.checker, and compares what ONNX Runtime makes of them."""
 
+import json
 import re
 import unittest
 from pathlib import Path
@@ -7,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
-from harness import CSLM_CASES, KALDI_CASES, Case
+import safetensors
+from harness import CSLM_CASES, KALDI_CASES, NNET2_CASES, Case
 
 TOLERANCE = 1e-5
 WHOLE, RAGGED, CHUNKS = range(3)
@@ -36,7 +38,22 @@ def in_chunks(
     return [np.concatenate(head) for head in zip(*pieces, strict=True)]
 
 
+def takes_frames(run: onnxruntime.InferenceSession) -> bool:
+    return len(run.get_inputs()[0].shape) == 3
+
+
+def for_utterances(run: onnxruntime.InferenceSession, each: list[np.ndarray]) -> list[np.ndarray]:
+    return [run.run(None, {"input": x[:, None] if takes_frames(run) else x})[0] for x in each]
+
+
 def archive(path: Path) -> list[np.ndarray]:
+    """The float matrices of a Kaldi archive, in binary or in text."""
+    data, found = path.read_bytes(), []
+    for header in re.finditer(rb" \0BFM \x04(....)\x04(....)", data, re.DOTALL):
+        rows, columns = (int.from_bytes(size, "little") for size in header.groups())
+        found.append(np.frombuffer(data, "<f4", rows * columns, header.end()).reshape(rows, -1))
+    if found:
+        return found
     matrices = re.findall(r"\[\s*\n(.*?)\]", path.read_text(), re.DOTALL)
     return [np.loadtxt(rows.splitlines(), np.float32, ndmin=2) for rows in matrices]
 
@@ -96,10 +113,8 @@ class Onnx(Case):
         self.nnet("convert", model, "model.onnx")
         run = session()
         utterances, expected = archive(features), archive(outputs)
-        over_time = len(run.get_inputs()[0].shape) == 3
-        found = [run.run(None, {"input": x[:, None] if over_time else x})[0] for x in utterances]
-        self.check(expected, found, 5e-5)
-        if over_time:
+        self.check(expected, for_utterances(run, utterances), 5e-5)
+        if takes_frames(run):
             self.nnet("convert", model, "model.onnx", "--sequences", "ragged")
             lengths = np.array([len(x) for x in utterances])
             padded = [
@@ -107,6 +122,35 @@ class Onnx(Case):
             ]
             [all_at_once] = session().run(None, {"input": np.stack(padded, 1), "lengths": lengths})
             self.check(expected, [all_at_once[:n, i] for i, n in enumerate(lengths)], 5e-5)
+
+    def test_nnet2_models_give_what_kaldi_did(self) -> None:
+        cases = sorted(path.parent for path in NNET2_CASES.glob("*/forward.ark"))
+        self.assertGreaterEqual(len(cases), 19)
+        for case in cases:
+            with self.subTest(case.name):
+                self.check_nnet2(case)
+
+    def check_nnet2(self, case: Path) -> None:
+        """Kaldi repeats the first and the last frame of the features, and floors a log-softmax."""
+        floor = np.log(1e-20) if case.name == "log-softmax" else -np.inf
+        self.nnet("convert", case / "model.bin", "windowed.safetensors", "--windowed")
+        with safetensors.safe_open("windowed.safetensors", "np") as file:
+            frames, present = json.loads(file.metadata()["nnet.architecture"])["layers"][0]["sizes"]
+        context = (present - 1, frames - present)
+        padded = [np.pad(x, (context, (0, 0)), "edge") for x in archive(case / "feats.ark")]
+        expected = archive(case / "forward.ark")
+
+        self.nnet("convert", "windowed.safetensors", "model.onnx")
+        run = session()
+        rows = [
+            np.stack([x[t : t + frames].ravel() for t in range(len(x) - frames + 1)])
+            for x in padded
+        ]
+        self.check(expected, [y.clip(floor) for y in for_utterances(run, rows)], 5e-5)
+
+        self.nnet("convert", case / "model.bin", "model.onnx")
+        found = for_utterances(session(), padded)
+        self.check(expected, [y[context[0] : len(y) - context[1]].clip(floor) for y in found], 5e-5)
 
     def test_cslm_models_give_what_cslm_did(self) -> None:
         for name, outputs, options in (

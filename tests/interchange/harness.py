@@ -10,6 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 KALDI_CASES = ROOT / "tests/kaldi/cases"
+NNET2_CASES = ROOT / "tests/kaldi/nnet2"
 CSLM_CASES = ROOT / "tests/io/cslm/cases"
 PROGRAMS = [Path(path).resolve() for path in sys.argv[1:]]
 del sys.argv[1:]

@@ -2,7 +2,7 @@
 test('nnet', toolchain_python, args: ['-B', files('program.py'), nnet_program], suite: 'toolchain', timeout: 300)
 
 bridge = executable('bridge', 'bridge.cpp', include_directories: '..', dependencies: nnet_io_dep, override_options: quick_options)
-foreach tool, modules : {'pytorch': 'torch safetensors', 'onnx': 'onnx onnxruntime'}
+foreach tool, modules : {'pytorch': 'torch safetensors', 'onnx': 'onnx onnxruntime safetensors'}
   test(
     tool,
     with_peers,

@@ -6,7 +6,7 @@ import unittest
 from pathlib import Path
 from xml.etree import ElementTree
 
-from harness import CSLM_CASES, KALDI_CASES, PROGRAMS, ROOT, Case
+from harness import CSLM_CASES, KALDI_CASES, NNET2_CASES, PROGRAMS, ROOT, Case
 
 sys.path.append(str(ROOT / "tests/toolchain"))
 from sealing import sealed
@@ -46,7 +46,8 @@ class Program(Case):
     def test_every_model_is_drawn_and_converts_to_the_same_network(self) -> None:
         cslm = [path for path in CSLM_CASES.glob("*/model.mach") if "class" not in path.parent.name]
         models = [*KALDI_CASES.glob("component-*/model.txt"), *cslm]
-        self.assertGreaterEqual(len(models), 39)
+        models += [NNET2_CASES / "activations/model.txt", NNET2_CASES / "average/model.mdl"]
+        self.assertGreaterEqual(len(models), 41)
         for model in models:
             with self.subTest(model.parent.name):
                 self.nnet("convert", model, "a.safetensors")
@@ -93,6 +94,7 @@ class Program(Case):
             ([MLP, "out.onnx", "--sequences", "chunks"], "no sequence layer"),
             ([CSLM_CASES / "class_softmax/model.mach", "out.onnx"], "class_sizes"),
             ([kaldi, "out.onnx", "--dropout", "0.5"], "is no CSLM file"),
+            ([kaldi, "out.onnx", "--windowed"], "is no nnet2 model"),
             (["hollow", "out.onnx"], 'hollow: layer 0 (affine): the file has no tensor "0.weight"'),
             (["wide", "out.onnx"], "layer 0 (max_pooling): it reads 1073741824 x 2 columns"),
             (["model.pt", "out.onnx"], "as from torch.save"),

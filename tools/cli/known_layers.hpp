@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <nnet/io/kaldi/networks.hpp>
+#include <nnet/io/kaldi/nnet2/networks.hpp>
 #include <nnet/io/model_file.hpp>
 #include <nnet/io/onnx/exporters.hpp>
 #include <nnet/nnet.hpp>
@@ -52,6 +53,7 @@ inline std::vector<known_layer> known_layers() {
     using namespace nnet;
     std::vector<known_layer> all;
     add_layers(all, kaldi::nnet1::network{});
+    add_layers(all, kaldi::nnet2::network{});
     add_layers(all,
                both_ways<lstm<dynamic>, lstm<dynamic, dynamic>, lstm<dynamic, 0, peepholes::yes>,
                          gru<dynamic>, rnn<dynamic>, rnn<dynamic, relu>, rnn<dynamic, sigmoid>>{});

@@ -27,6 +27,8 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
     };
     add_list("--class-sizes", from.class_sizes, "The words in each class");
     add_list("--dropout", from.dropout, "A rate for each machine that has a bias");
+    command->add_flag("--windowed", from.windowed,
+                      "Let an nnet2 model take a frame with its context in each row");
     return command;
 }
 
@@ -78,7 +80,7 @@ void add_target(CLI::App& command, tools::target& to) {
 } // namespace
 
 int main(int argc, char** argv) try {
-    CLI::App app{"Works on safetensors, Kaldi nnet1 and CSLM model files."};
+    CLI::App app{"Works on safetensors, Kaldi nnet1 and nnet2, and CSLM model files."};
     tools::source from;
     tools::target to;
     bool dot = false;

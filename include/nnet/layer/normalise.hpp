@@ -15,6 +15,7 @@ namespace nnet {
 struct normalise {
     static constexpr needs backward_needs = needs::output;
     static constexpr bool row_wise = true;
+    static constexpr double floor = 0x1p-66;
 
     /// The mean square.
     static std::size_t saved_width(layer_widths /*widths*/) { return 1; }
@@ -40,8 +41,6 @@ struct normalise {
     }
 
 private:
-    static constexpr double floor = 0x1p-66;
-
     static auto mean(const auto& terms, const auto& rows) {
         return row_sum(terms) / static_cast<double>(rows.columns());
     }

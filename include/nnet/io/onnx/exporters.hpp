@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "nnet/io/onnx/formula.hpp"
+#include "nnet/io/onnx/grouping_layers.hpp"
 #include "nnet/io/onnx/kaldi_layers.hpp"
 #include "nnet/io/onnx/recurrent_layers.hpp"
 #include "nnet/io/onnx/row_layers.hpp"
@@ -32,6 +33,9 @@ inline exporter exporter_named(std::string_view name) {
         {"gru", gru_exporter()},                {"tanh_rnn", rnn_exporter("Tanh")},
         {"relu_rnn", rnn_exporter("Relu")},     {"sigmoid_rnn", rnn_exporter("Sigmoid")},
         {"splice", splice_exporter{true}},      {"padded_splice", splice_exporter{false}},
+        {"window", export_window},              {"normalise", export_normalise},
+        {"pnorm", export_pnorm},                {"maxout", export_maxout},
+        {"sum_group", export_sum_group},        {"block_affine", export_block_affine},
 
         {"add_shift", with_tensor("Add", "shift")},     {"rescale", with_tensor("Mul", "scale")},
         {"parametric_relu", export_parametric_relu},    {"length_norm", export_length_norm},
@@ -39,6 +43,7 @@ inline exporter exporter_named(std::string_view name) {
         {"max_pooling", pooling_exporter("ReduceMax")}, {"frame_pooling", export_frame_pooling},
         {"average_pooling", pooling_exporter("ReduceMean")}, {"kl_hmm", export_kl_hmm},
         {"basis_mixture", export_basis_mixture},        {"sentence_mean", export_sentence_mean},
+        {"first_max", export_first_max},                {"speaker_once", export_speaker_once},
     };
     // clang-format on
     if (name.starts_with(reversed_prefix)) name.remove_prefix(reversed_prefix.size());

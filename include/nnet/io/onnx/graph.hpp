@@ -107,6 +107,20 @@ public:
                        {x, list({to_signed(first)}), list({to_signed(first + count)}), list({-1})});
     }
 
+    /// The last axis, cut into runs of these sizes.
+    values split(const value& x, std::span<const std::size_t> sizes) {
+        return several(sizes.size(), "Split", {x, list({sizes.begin(), sizes.end()})},
+                       {{"axis", -1}});
+    }
+
+    /// These two leave each axis with one place.
+    value summed(const value& x, const integers& axes) {
+        return (*this)("ReduceSum", {x, list(axes)});
+    }
+    value reduced(std::string_view operation, const value& x, int axis = -1) {
+        return (*this)(operation, {x}, {{"axes", integers{axis}}});
+    }
+
     value side_by_side(const values& parts) { return (*this)("Concat", parts, {{"axis", -1}}); }
 
     /// A list of one number.

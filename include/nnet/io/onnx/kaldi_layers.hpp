@@ -1,4 +1,4 @@
-// Exports the layers that only Kaldi's models have.
+// Exports the layers that only Kaldi's nnet1 models have.
 #pragma once
 
 #include <cstddef>
@@ -9,10 +9,6 @@
 #include "nnet/io/onnx/site.hpp"
 
 namespace nnet::detail::ir {
-
-inline value sum_along(graph& g, const value& x, const integers& axes) {
-    return g("ReduceSum", {x, g.list(axes)});
-}
 
 /// The operator of the input and the layer's tensor.
 inline exporter with_tensor(std::string_view name, std::string_view tensor) {
@@ -27,7 +23,7 @@ inline exported export_parametric_relu(const site& at) {
 
 inline exported export_length_norm(const site& at) {
     graph& g = at.g;
-    const value length = g("ReduceL2", {at.x()}, {{"axes", integers{-1}}});
+    const value length = g.reduced("ReduceL2", at.x());
     return g("Div", {at.x(), g("Where", {g("Equal", {length, g.real(0)}), g.real(1), length})});
 }
 
@@ -56,7 +52,7 @@ inline exporter pooling_exporter(std::string_view reduction) {
             at.picked(at.widths().output, at.sizes()[0], [&](std::size_t output, std::size_t i) {
                 return (output / width * step + i) * width + output % width;
             });
-        return at.g(reduction, {pools}, {{"axes", integers{-1}}, {"keepdims", 0}});
+        return at.flattened(at.g.reduced(reduction, pools));
     };
 }
 
@@ -80,7 +76,7 @@ inline exported export_kl_hmm(const site& at) {
     const value terms = g("Mul", {at.x(), g("Log", {g("Max", {at.x(), floor})})});
     const value log_q =
         g("Reshape", {at.tensor("log_q"), g.list({-1, to_signed(at.widths().input)})});
-    return g("Sub", {at.product(at.x(), log_q), sum_along(g, terms, {-1})});
+    return g("Sub", {at.product(at.x(), log_q), g.summed(terms, {-1})});
 }
 
 inline exported export_basis_mixture(const site& at) {
@@ -90,7 +86,7 @@ inline exported export_basis_mixture(const site& at) {
     const value weights = g.columns(at.x(), count * width, count);
     const value least = g.real(static_cast<float>(kaldi::nnet1::basis_mixture<1>::least_weight));
     const value counted =
-        at.zero_unless(g("Greater", {sum_along(g, weights, at.row_axes()), least}), weights);
+        at.zero_unless(g("Greater", {g.summed(weights, at.row_axes()), least}), weights);
     const value blocks = at.picked(width, count, [&](std::size_t column, std::size_t block) {
         return block * width + column;
     });
@@ -99,7 +95,7 @@ inline exported export_basis_mixture(const site& at) {
 
 inline exported export_sentence_mean(const site& at) {
     graph& g = at.g;
-    value mean = sum_along(g, at.without_padding(at.x()), {0});
+    value mean = g.summed(at.without_padding(at.x()), {0});
     if (at.setting("only_summing") == 0) {
         const value frames = g("Cast", {at.lengths()}, {{"to", static_cast<int>(element::real)}});
         mean = g("Div", {mean, g("Add", {frames, g.real(at.setting("shrinkage"))})});

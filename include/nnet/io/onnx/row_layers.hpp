@@ -16,7 +16,7 @@ inline exporter as_operator(std::string_view name) {
 inline exported export_product(const site& at) {
     const value weight = at.tensor("weight");
     const value bias = at.has("bias") ? at.tensor("bias") : value{};
-    if (at.model->network().over_time) return at.product(at.x(), weight, bias);
+    if (at.has_frames()) return at.product(at.x(), weight, bias);
     values factors{at.x(), weight};
     if (!bias.empty()) factors.push_back(bias);
     return at.g("Gemm", factors, {{"transB", 1}});
@@ -39,8 +39,7 @@ inline exported export_layer_norm(const site& at) {
 }
 
 inline value softmax_in_blocks(const site& at, const value& logits) {
-    const value sizes = at.g.list({at.sizes().begin(), at.sizes().end()});
-    values blocks = at.g.several(at.sizes().size(), "Split", {logits, sizes}, {{"axis", -1}});
+    values blocks = at.g.split(logits, at.sizes());
     for (value& block : blocks) block = at.g("Softmax", {block});
     return at.g.side_by_side(blocks);
 }

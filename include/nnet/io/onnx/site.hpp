@@ -1,6 +1,7 @@
 // What the function that exports a layer is handed.
 //
-// Values are batch x width. In a network with a sequence layer they are frames x batch x width.
+// Values are batch x width. In a network with a sequence layer, or behind a window, they are
+// frames x batch x width.
 #pragma once
 
 #include <cstddef>
@@ -69,15 +70,20 @@ struct site {
         return bias.empty() ? sums : g("Add", {sums, bias});
     }
 
-    /// Gives the axes after the rows' as one, of the layer's width.
-    [[nodiscard]] value flattened(const value& blocks) const {
+    /// The frames of the layer's output, if it is behind a window.
+    [[nodiscard]] std::span<const int> times() const { return model->network().times(layer + 1); }
+    [[nodiscard]] bool has_frames() const { return model->network().over_time || !times().empty(); }
+    [[nodiscard]] integers row_axes() const { return has_frames() ? integers{0, 1} : integers{0}; }
+
+    /// Gives each row this shape.
+    [[nodiscard]] value reshaped(const value& rows, const extents& each) const {
         integers shape(row_axes().size(), 0);
-        shape.push_back(to_signed(widths().output));
-        return g("Reshape", {blocks, g.list(shape)});
+        for (const std::size_t extent : each) shape.push_back(to_signed(extent));
+        return g("Reshape", {rows, g.list(shape)});
     }
 
-    [[nodiscard]] integers row_axes() const {
-        return model->network().over_time ? integers{0, 1} : integers{0};
+    [[nodiscard]] value flattened(const value& rows) const {
+        return reshaped(rows, {widths().output});
     }
 
     /// The input's columns at `place(i, j)`, as two last axes of these extents.

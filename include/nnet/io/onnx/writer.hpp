@@ -29,7 +29,7 @@ public:
         for (std::size_t layer = 0; layer < exporters.size(); ++layer)
             all.add_layer(layer, exporters[layer]);
         for (std::size_t index = 0; const head_info& head : model.network().heads)
-            all.g_.output(all.rows(heads[index++], head.width), all.results_[head.end_layer]);
+            all.g_.output(all.rows(heads[index++], head.width), all.result_of(head));
         for (const auto& [state, from] : all.states_) all.g_.output(state, from);
         return all.g_.file();
     }
@@ -106,6 +106,12 @@ private:
         return run.tokens > 0
                    ? cut(options_->tokens, network().token_count, from)
                    : cut(options_->input, network().input_width - network().token_count, from);
+    }
+
+    /// Behind a window, a head has one frame.
+    value result_of(const head_info& head) {
+        const value& all = results_[head.end_layer];
+        return network().times(head.end_layer).empty() ? all : g_("Squeeze", {all, g_.list({0})});
     }
 
     void add_layer(std::size_t layer, const exporter& how) {
