@@ -21,6 +21,8 @@ PRECOMPILED = [
     "nnet/io/kaldi/source.hpp",
     "nnet/network/activations.hpp",
     "nnet/network/model.hpp",
+    "nnet/io/model_file.hpp",
+    "nnet/io/onnx/site.hpp",
     "nnet/train/backprop.hpp",
 ]
 
