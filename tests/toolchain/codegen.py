@@ -29,14 +29,31 @@ ALL_LAYERS = """nnet::sequential<nnet::input<5>,
         nnet::split<nnet::block_softmax<1, 3>, nnet::class_softmax<2, 3>>>>"""
 
 
+# Every layer that only nnet2's files bring.
+NNET2_CONFIG = """SpliceComponent input-dim=5 context=-1:0:2 const-component-dim=2
+BlockAffineComponent input-dim=11 output-dim=44 num-blocks=11
+PnormComponent input-dim=44 output-dim=22 p=1.5
+MaxoutComponent input-dim=22 output-dim=11
+SoftHingeComponent dim=11
+PowerComponent dim=11 power=0.3
+ScaleComponent dim=11 scale=-1e-05
+SpliceMaxComponent dim=11 context=-2:0
+NormalizeComponent dim=11
+DropoutComponent dim=11 dropout-proportion=0.2 dropout-scale=0.5
+AdditiveNoiseComponent dim=11
+PermuteComponent dim=11
+SumGroupComponent sizes=4:7
+"""
+
+
 def build_and_run(name: str, code: str) -> str:
     run(*COMPILER, *BASE_FLAGS, write(f"{name}.cpp", code), "-o", name)
     return run(SCRATCH / name).output
 
 
-def loader(number: int, path: Path) -> tuple[list[str], str]:
+def loader(number: int, path: Path, *flags: str) -> tuple[list[str], str]:
     """The includes of a file's code, and a statement that loads it as the code says."""
-    lines = run(NNET, "codegen", path).output.splitlines()
+    lines = run(NNET, "codegen", path, *flags).output.splitlines()
     call = next(line for line in lines if line.startswith("// auto")).removeprefix("// ")
     body = "\n".join(line for line in lines if not line.startswith("#"))
     return (
@@ -67,8 +84,9 @@ with Checks() as check:
         f"<Nnet>\n<ParallelComponent> {outputs} {inputs}\n<NestedNnetCount> {len(models)}\n"
         f"{nested}</ParallelComponent>\n<!EndOfComponent>\n</Nnet>\n",
     )
-    files = [everything, *CSLM]
-    includes, loads = zip(*(loader(number, path) for number, path in enumerate(files)), strict=True)
+    run(INFO.with_name("nnet-init"), write("config", NNET2_CONFIG), "raw")
+    files = [[everything], *([path] for path in CSLM), [SCRATCH / "raw", "--windowed"]]
+    includes, loads = zip(*(loader(n, *words) for n, words in enumerate(files)), strict=True)
     program = "\n".join(
         [*sorted({line for lines in includes for line in lines}), "#include <iostream>"]
     )
