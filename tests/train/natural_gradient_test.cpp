@@ -54,7 +54,7 @@ TEST_CASE("natural gradient's steps depend neither on the threads nor on the los
 
 TEST_CASE("checkpoints and snapshots keep natural gradient's estimates") {
     const io_test::scratch_folder folder;
-    const task::utterance data{13 * 8};
+    const task::utterance data{104}; // 13 steps, so that the estimates have begun to skip
     task::session first{{.batch = 8}};
     first.trainer.epoch(data.windows, data.labels);
     nnet::save(first.trainer, folder / "run");

@@ -46,8 +46,7 @@ struct utterance {
     explicit utterance(std::size_t length, std::uint32_t seed = 1)
         : frames{generator{seed}.values(length, 3, 2, 4)} {
         for (std::size_t t = 0; t < length; ++t) {
-            const std::array rivals{windows(t, 3 * 1), windows(t, 3 * 5 + 1),
-                                    windows(t, 3 * 8 + 2)};
+            const std::array rivals{windows(t, 3), windows(t, 16), windows(t, 26)};
             labels.push_back(static_cast<int>(std::ranges::max_element(rivals) - rivals.begin()));
         }
     }

@@ -42,8 +42,8 @@ TEST_CASE("grouping layers follow their formulas, on just the frames that the ou
         model.forward(data.windows, work);
         const auto after = [&](std::size_t layer) { return exact(work.output(layer)); };
 
-        std::vector<std::size_t> frames;
-        for (std::size_t layer = 0; layer < 12; ++layer) frames.push_back(after(layer).rows() / 7);
+        std::vector<std::size_t> frames(12);
+        for (std::size_t layer = 0; layer < 12; ++layer) frames[layer] = after(layer).rows() / 7;
         CHECK(frames == std::vector<std::size_t>{10, 5, 5, 5, 5, 3, 3, 3, 1, 1, 1, 1});
 
         const table norms = by_groups(after(2), std::vector<std::size_t>(19, 3),
@@ -167,7 +167,7 @@ TEST_CASE("both preconditioners give what they do in double precision") {
     for (const auto& rule :
          {task::natural.rule(), nnet::preconditioned_sgd{.max_change = 0}.rule()}) {
         const table expected = preconditioned<nnet::reference>(rule, 13, 24);
-        CHECK(error(expected, plain) > 0.1);
+        CHECK(error(plain, expected) > 0.1);
         CHECK(error(preconditioned<tested>(rule, 13, 24), expected) <= 1e-4);
     }
 }

@@ -107,7 +107,7 @@ private:
         case kind::power:          add<nnet2::power<>>(n).settings = {c.power}; break;
         case kind::scale:          add<nnet2::scale<>>(n).settings = {c.scale}; break;
         case kind::sum_group:      add<sum_group<any>>(n, {c.integers.begin(), c.integers.end()}); break;
-        case kind::permute:        add_copy(n, [&](std::size_t j) { return static_cast<std::size_t>(c.integers[j]); }); break;
+        case kind::permute:        add_copy(n, [&](std::size_t j) { return c.integers[j]; }); break;
         case kind::fixed_linear:   add<linear<any>>(n).tensors = {c.weights}; break;
         case kind::fixed_scale:    add<nnet1::rescale>(n).tensors = {row(c.bias)}; break;
         case kind::fixed_bias:     add<nnet1::add_shift>(n).tensors = {row(c.bias)}; break;
@@ -128,7 +128,8 @@ private:
     /// Column j goes to `target(j)`.
     void add_copy(std::size_t width, const auto& target) {
         sizes sources(width);
-        for (std::size_t j = 0; j < width; ++j) sources[target(j)] = j + 1;
+        for (std::size_t j = 0; j < width; ++j)
+            sources[static_cast<std::size_t>(target(j))] = j + 1;
         add<kaldi::nnet1::copy_columns<dynamic>>(width, sources);
     }
 
