@@ -150,7 +150,7 @@ def latency(options: argparse.Namespace) -> None:
     lines = output_of(options.build / "bench/latency") + output_of(
         options.python, HERE / "peer_onnx.py"
     )
-    columns = ["run by".rjust(12), "median", "99.9 %"]
+    columns = ["run by".rjust(14), "median", "99.9 %"]
     print_row("workload", columns, columns)
     for workload, name, *times in sorted(map(str.split, lines), key=lambda words: words[0]):
         print_row(workload, [name, *(f"{float(time):,.0f}" for time in times)], columns)

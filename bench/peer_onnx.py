@@ -1,7 +1,7 @@
 """Times ONNX Runtime on the latency workloads, and prints lines as latency.cpp does.
 
-Calls go through its Python API with bound buffers. The median of a graph that only copies its
-input is taken off, so that Python's share does not count.
+Calls go through its Python API with bound buffers. A second line takes off the median of a graph
+that only copies its input. That is Python's share and more, so a C++ caller's time lies in between.
 """
 
 import time
@@ -85,7 +85,8 @@ def main() -> None:
     rounds = [[[nanoseconds(call) for _ in range(CALLS)] for call in calls] for _ in range(5)]
     empty, *times = np.swapaxes(rounds, 0, 1)
     for name, own in zip(("latency-mlp", "latency-lstm"), times, strict=True):
-        print(name, "ONNX-Runtime", *(np.percentile(own, (50, 99.9)) - np.median(empty)))
+        print(name, "ONNX-Runtime", *np.percentile(own, (50, 99.9)))
+        print(name, "ONNX-less-call", *(np.percentile(own, (50, 99.9)) - np.median(empty)))
 
 
 if __name__ == "__main__":

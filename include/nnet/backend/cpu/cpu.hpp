@@ -19,6 +19,7 @@
 #endif
 #include "nnet/backend/cpu/highway.hpp"
 #include "nnet/backend/cpu/kernels.hpp"
+#include "nnet/backend/cpu/one_row.hpp"
 #ifdef __NVCC__
 #pragma nv_diagnostic pop
 #endif
