@@ -201,8 +201,8 @@ private:
         constexpr std::size_t width = 32 * lane_count;
         const std::size_t band = part.columns > 8 * lane_count ? 16 : rows;
         const std::size_t end = part.column + part.columns;
-        std::array<four_folds, width / lane_count>
-            sums; // NOLINT(*-member-init): set by the first band
+        // NOLINTNEXTLINE(*-member-init): the first band sets them
+        std::array<four_folds, width / lane_count> sums;
         for (std::size_t column = part.column; column < end; column += width) {
             const vector_team team{column, std::min(column + width, end)};
             std::size_t first = 0;

@@ -83,6 +83,7 @@ private:
     NNET_ALWAYS_INLINE static exponential split_exp(vec x) {
         const vec n = hn::Round(hn::Mul(x, all(std::numbers::log2e_v<float>)));
         // ln 2 in two parts, of which n times the first is exact.
+        // NOLINTNEXTLINE(modernize-use-std-numbers)
         const vec r = hn::MulAdd(n, all(2.12194440e-4F), hn::MulAdd(n, all(-0.693359375F), x));
         const vec square = hn::Mul(r, r);
         const vec low = hn::MulAdd(r, all(0.166665435F), all(0.49999997F));
