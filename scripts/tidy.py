@@ -19,7 +19,7 @@ from unity import join
 
 ROOT = Path(__file__).resolve().parents[1]
 OWN_TO_A_FILE = re.compile(r" (-I\S+\.p|-MD|-MQ \S+|-MF \S+|-o \S+|-c \S+)(?= |$)")
-OF_A_LIBRARY = re.compile(r" (-I\S+|-isystem ?\S+|-pthread)(?= |$)")
+OF_A_LIBRARY = re.compile(r" (-I\S+|-isystem ?\S+|-pthread|-fPIC)(?= |$)")
 USING = re.compile(r"^using (?!namespace )([\w:, ]+);", re.MULTILINE)
 
 
@@ -49,7 +49,7 @@ def groups_of(builds: list[Path]) -> dict[Setting, list[Path]]:
             flags = OWN_TO_A_FILE.sub("", entry["command"]).partition(" ")[2]
             setting = Setting(
                 build,
-                OF_A_LIBRARY.sub("", flags),
+                " ".join(OF_A_LIBRARY.sub("", flags).split()),
                 next(filter(Path.exists, configs)),
                 kind_of(source),
                 OF_A_LIBRARY.findall(flags),

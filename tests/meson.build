@@ -26,19 +26,26 @@ test_groups = {
       'network/frozen_test.cpp',
     ],
   },
-  'formulas': {
+  'kernels': {
     'generic': [
       'backend/primitives_test.cpp',
       'expr/expression_test.cpp',
+    ],
+    'cpu': [
+      'backend/bf16_test.cpp',
+      'backend/cpu_test.cpp',
+      'core/thread_pool_test.cpp',
+    ],
+  },
+  'formulas': {
+    'generic': [
       'layer/layer_test.cpp',
       'layer/sequence_test.cpp',
       'loss/loss_test.cpp',
       'optim/optimiser_test.cpp',
     ],
     'cpu': [
-      'backend/cpu_test.cpp',
       'core/containers_test.cpp',
-      'core/thread_pool_test.cpp',
       'loss/short_list_test.cpp',
       'train/cpu_guarantees_test.cpp',
     ],
@@ -50,7 +57,6 @@ test_groups = {
       'train/trainer_test.cpp',
     ],
     'cpu': [
-      'backend/bf16_test.cpp',
       'io/checkpoint_test.cpp',
       'kaldi/kaldi_nnet2_test.cpp',
       'train/natural_gradient_test.cpp',
@@ -120,7 +126,7 @@ foreach name, group : test_groups
     custom_target(input: sources, output: name + '_tests.cpp', command: unity),
     link_with: allocations,
     dependencies: test_dependencies,
-    override_options: name == 'formulas' ? [] : quick_options,
+    override_options: name == 'kernels' ? [] : quick_options,
   )
   test(name, program, suite: 'doctest', timeout: 600, workdir: meson.project_source_root())
 

@@ -27,6 +27,6 @@ foreach name, command : toolchain_tests
     timeout: 900,
     # It measures CPU time, which a busy core beside it inflates, so it runs last and alone.
     is_parallel: name != 'compile_cost',
-    priority: name == 'compile_cost' ? -1 : 0,
+    priority: name == 'compile_cost' ? -2 : -1,
   )
 endforeach

@@ -111,16 +111,16 @@ private:
     }
 
     /// Whether the state lies where that of the last pass did. It notes the new place.
-    bool keeps_state([[maybe_unused]] any_stream_state* state) {
+    bool keeps_state(any_stream_state* state) {
+        if (!model_traits<Model>::network::has_sequences) return true;
         bool same = true;
-        if constexpr (model_traits<Model>::network::has_sequences)
-            for (std::size_t layer = 0; layer < state_places_.size(); ++layer) {
-                const float* const place =
-                    state == nullptr
-                        ? nullptr
-                        : inside(*static_cast<stream_state<cpu>*>(state)).layers[layer].data();
-                if (std::exchange(state_places_[layer], place) != place) same = false;
-            }
+        for (std::size_t layer = 0; layer < state_places_.size(); ++layer) {
+            const float* const place =
+                state == nullptr
+                    ? nullptr
+                    : inside(*static_cast<stream_state<cpu>*>(state)).layers[layer].data();
+            if (std::exchange(state_places_[layer], place) != place) same = false;
+        }
         return same;
     }
 

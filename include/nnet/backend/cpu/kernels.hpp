@@ -201,7 +201,7 @@ private:
         constexpr std::size_t width = 32 * lane_count;
         const std::size_t band = part.columns > 8 * lane_count ? 16 : rows;
         const std::size_t end = part.column + part.columns;
-        // NOLINTNEXTLINE(*-member-init): the first band sets them
+        // NOLINTNEXTLINE(*-member-init,*-const-correctness): the first band sets them
         std::array<four_folds, width / lane_count> sums;
         for (std::size_t column = part.column; column < end; column += width) {
             const vector_team team{column, std::min(column + width, end)};
