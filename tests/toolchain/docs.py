@@ -2,7 +2,7 @@
 
 import sys
 
-from snippets import programs_of
+from snippets import USUAL_INCLUDES, programs_of
 from support import (
     BASE_FLAGS,
     COMPILER,
@@ -12,6 +12,7 @@ from support import (
     ROOT,
     Checks,
     attempt,
+    run,
     skip,
     write,
 )
@@ -27,8 +28,15 @@ else:
     pages = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - {CUDA_PAGE})]
     command = [*COMPILER, *BASE_FLAGS, *MPI_FLAGS, "-fsyntax-only"]
 
+# The pages' joined blocks all start with the same includes, which GCC then reads only once.
+opening = "\n".join([*USUAL_INCLUDES, ""])
+usual = write("usual.hpp", opening)
+if "--cuda" not in sys.argv:
+    run(*command[:-1], "-x", "c++-header", usual, "-o", "usual.hpp.gch")
+
 with Checks() as check:
     for page in pages:
         for number, program in enumerate(programs_of(page), start=1):
-            outcome = attempt(*command, write("page.cpp", program))
+            head_start = ["-include", usual] if program.startswith(opening) else []
+            outcome = attempt(*command, *head_start, write("page.cpp", program))
             check(outcome.status == 0, f"{page.name}: program {number} compiles", outcome.output)

@@ -19,6 +19,7 @@
 #include "nnet/network/combinators.hpp"
 #include "nnet/network/flatten.hpp"
 #include "nnet/network/layout.hpp"
+#include "nnet/network/tensor_set.hpp"
 
 namespace nnet {
 
