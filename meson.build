@@ -68,6 +68,10 @@ if get_option('cuda') != 'off'
   subdir_done()
 endif
 
+if get_option('fuzz')
+  subdir_done()
+endif
+
 subdir('tests/toolchain')
 if get_option('programs')
   zlib_dep = dependency('zlib')

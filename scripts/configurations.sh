@@ -1,6 +1,6 @@
 # Defines the named build configurations, and sets up and compiles one.
 
-configurations=(native clang asan tsan avx512 avx2 portable neon cuda cuda-host)
+configurations=(native clang asan tsan fuzz avx512 avx2 portable neon cuda cuda-host)
 build_packages=(g++ meson ninja-build pkg-config libboost-dev libhwy-dev doctest-dev
     nlohmann-json3-dev zlib1g-dev libcli11-dev libicu-dev libprotozero-dev libeigen3-dev
     libopenmpi-dev openmpi-bin)
@@ -11,7 +11,7 @@ packages_of() {
     case $1 in
         native) echo python3-venv graphviz cmake make git qemu-user ;;
         clang) echo clang-19 ;;
-        asan | tsan) echo clang-19 libclang-rt-19-dev llvm-19 ;; # llvm-19 puts lines in reports
+        asan | tsan | fuzz) echo clang-19 libclang-rt-19-dev llvm-19 ;; # llvm-19 puts lines in reports
         cuda-host) echo "$(packages_of asan)" libboost-context-dev ;;
         neon) echo g++-aarch64-linux-gnu qemu-user ;;
     esac
@@ -42,13 +42,18 @@ configure() {
         clang) options=(-Dinstruction_set=native) ;;
         asan) options=("${sanitized[@]}" '-Db_sanitize=address,undefined') ;;
         tsan) options=("${sanitized[@]}" -Db_sanitize=thread) ;;
+        fuzz)
+            options=("${sanitized[@]}" '-Db_sanitize=address,undefined' -Dfuzz=true)
+            options[3]+=' -fsanitize=fuzzer-no-link'
+            [[ ${NNET_FUZZ_SECONDS:-} ]] && options[1]=-Doptimization=1
+            ;;
         avx512 | avx2 | portable) options=(-Dprograms=false "-Dinstruction_set=$1") ;;
         cuda) options=(-Dprograms=false -Dcuda=device) ;;
         cuda-host) options=("${sanitized[@]}" '-Db_sanitize=address,undefined' -Dcuda=host) ;;
         neon) options=(-Dprograms=false -Dinstruction_set=portable --cross-file scripts/aarch64.ini) ;;
     esac
     case $1 in
-        clang | asan | tsan | cuda-host) compiler=(CXX=clang++-19) ;;
+        clang | asan | tsan | fuzz | cuda-host) compiler=(CXX=clang++-19) ;;
     esac
     [[ -f $folder/build.ninja ]] && options+=(--reconfigure)
     output=$(env "${compiler[@]}" meson setup "$folder" "${options[@]}" 2>&1) && return

@@ -43,7 +43,7 @@ lint_python() {
 
 run_lint() {
     need_packages "${build_packages[@]}" clang-19 clang-format-19 clang-tidy-19 git shellcheck \
-        python3-venv libboost-context-dev
+        python3-venv libboost-context-dev libclang-rt-19-dev
     local check failed=()
     for check in format shell python tidy; do
         echo "== lint: $check"

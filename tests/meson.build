@@ -65,6 +65,13 @@ test_groups = {
       'train/source_test.cpp',
     ],
   },
+  'release': {
+    'generic': [],
+    'cpu': [
+      'release/0.1/api_0_1_test.cpp',
+      'release/0.1/files_0_1_test.cpp',
+    ],
+  },
 }
 generic_test_sources = []
 foreach name, group : test_groups
@@ -93,6 +100,13 @@ ranks_environment = ['ASAN_OPTIONS=detect_leaks=0', 'TSAN_OPTIONS=detect_deadloc
 
 if get_option('cuda') != 'off'
   subdir('cuda')
+  subdir_done()
+endif
+
+if meson.get_compiler('cpp').get_id() == 'clang'
+  subdir('fuzz')
+endif
+if get_option('fuzz')
   subdir_done()
 endif
 

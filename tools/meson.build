@@ -15,3 +15,12 @@ test(
 )
 
 subdir('kaldi')
+
+test(
+  'limits',
+  toolchain_python,
+  args: [files('../tests/io/limits.py'), nnet_program, meson.current_build_dir() / 'kaldi'],
+  depends: kaldi_links,
+  suite: 'examples',
+  timeout: 300,
+)

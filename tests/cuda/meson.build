@@ -6,6 +6,7 @@ cuda_test_sources = files(
   'narrow_test.cpp',
   'placement_test.cpp',
   'step_test.cpp',
+  '../release/0.1/cuda_0_1_test.cpp',
 )
 harness_only_sources = files(
   'calls_test.cpp',

@@ -319,7 +319,7 @@ TEST_CASE("a wrong prototype is refused with the line and what was found") {
         {line("Tanh", 1, 1, "<Tanh> <InputDim> 1 <OutputDim> 1"), "one component"},
         {line("AffineTransform", 1, 1, "<ParamStddev> 0,1"), "decimal point"},
         {line("AffineTransform", 1, 1, "<ParamStddev>"), "expected a number"},
-        {line("AffineTransform", 2000000000, 2000000000), "has more than"},
+        {line("AffineTransform", 2000000000, 2000000000), "past max_values"},
         {line("BlockSoftmax", 1, 1), "expected the option <BlockDims>"},
         {line("Splice", 1, 1, "<BuildVector> 0:2147483647 </BuildVector>"), "more numbers"},
         {line("Splice", 1, 1, "<BuildVector> 0:0:1 </BuildVector>"), "ascending"},

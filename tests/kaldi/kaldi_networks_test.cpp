@@ -119,7 +119,7 @@ TEST_CASE("every component comes back from a network as it went in") {
         CAPTURE(entry.path());
         const nnet1::description original = nnet1::read((entry.path() / "model.bin").native());
         const auto model = nnet1::build<nnet1::model<tested>>(original);
-        CHECK(nnet1::describe(model, original) == original);
+        CHECK(nnet1::with_parameters(original, model) == original);
         const auto again = nnet1::build<nnet1::model<tested>>(nnet1::describe(model));
         CHECK(std::ranges::equal(again.layers(), model.layers()));
         CHECK(error(exact(again.parameters().flat()), exact(model.parameters().flat())) <=

@@ -26,6 +26,13 @@ struct shape {
 
 namespace detail {
 
+/// Of a network, with its slices and joins. Wiring one up can take time of the square of this.
+inline constexpr std::size_t max_layers = std::size_t{1} << 14U;
+
+inline void check_layer_count(std::size_t count) {
+    if (count > max_layers) fail("the network has more than ", max_layers, " layers");
+}
+
 NNET_HOST_DEVICE constexpr std::size_t divide_up(std::size_t value, std::size_t divisor) {
     return (value + divisor - 1) / divisor;
 }

@@ -138,6 +138,7 @@ inline architecture parse_architecture(std::string_view source) {
     const json parsed = parse_json(source, "the architecture");
     const json_view root{parsed, "the architecture"};
     architecture network{root["input"].count(), {}, {root["seed"].count()}};
+    check_layer_count(root["layers"].array().size());
     for (const json_view layers = root["layers"]; const json& entry : layers.array())
         network.layers.push_back(
             parse_layer({entry, text("the architecture's layer ", network.layers.size())}));

@@ -134,6 +134,7 @@ inline std::vector<part_kind> structure_of(std::span<const part_rule> rules) {
 
 inline shared_layout make_layout(std::span<const part_rule> rules,
                                  std::span<const layer_declarer> declarers, const widths& given) {
+    check_layer_count(declarers.size());
     check_given(rules, given);
     const wiring wired = wire(rules, given.values);
     for (const wired_layer& layer : wired.layers) check_width(layer.widths.output);

@@ -76,6 +76,8 @@ public:
     }
 
 private:
+    static constexpr std::size_t max_times = std::size_t{1} << 12U;
+    static constexpr std::size_t max_reads = std::size_t{1} << 21U; ///< In at least two passes.
     static constexpr const char* hint =
         "; where another branch splices, a branch picks its own frames with splice<0>";
 
@@ -91,6 +93,9 @@ private:
                 fail(network_->title(0), " holds the frames from ", first_, " to ", last_,
                      ", but the network needs frame ", time,
                      network_->heads.size() > 1 || branches() ? hint : "");
+            if (++reads_ > max_reads || list.size() > max_times)
+                fail(network_->title(value - 1), ": behind a window, a layer may have ", max_times,
+                     " frames of each example, and all layers may read ", max_reads / 2);
             const auto place = std::ranges::lower_bound(list, time);
             if (place != list.end() && *place == time) continue;
             list.insert(place, time);
@@ -123,6 +128,7 @@ private:
     layout* network_;
     int first_ = 0;
     int last_ = 0;
+    std::size_t reads_ = 0;
     bool changed_ = false;
 };
 

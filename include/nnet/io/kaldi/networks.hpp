@@ -38,13 +38,18 @@ struct load_options {
     kaldi::allow allow = {};
 };
 
+struct save_options {
+    kaldi::format format = format::binary;
+    kaldi::allow allow = {};
+};
+
 /// A new model, with the description's structure or `dynamic` widths, its parameters, its layers'
 /// settings and its rates. Throws `file_error` if it does not fit the network.
 template <class Model = model<>>
-[[nodiscard]] Model build(description source, nnet::seed origin = {},
+[[nodiscard]] Model build(description source, const load_options& options = {},
                           const typename Model::backend_type& backend = {}) {
     detail::net1::parts parts = detail::net1::expansion::of(source);
-    return detail::net1::make_model<Model>(parts, source.inputs(), origin, backend);
+    return detail::net1::make_model<Model>(parts, source.inputs(), options.seed, backend);
 }
 
 /// `build` from a path, `-` or `command |`.
@@ -52,8 +57,7 @@ template <class Model = model<>>
 [[nodiscard]] Model load(std::string_view name, const load_options& options = {},
                          const typename Model::backend_type& backend = {}) {
     description source = read(name, options.allow);
-    return detail::blaming(name,
-                           [&] { return build<Model>(std::move(source), options.seed, backend); });
+    return detail::blaming(name, [&] { return build<Model>(std::move(source), options, backend); });
 }
 
 /// Replaces the parameters, and nothing else. If it throws `file_error`, the model is as it was.
@@ -76,8 +80,8 @@ template <class Network, class Backend, fusion Fusion>
 
 /// The description that a model was built from, with the model's parameters and all else as it was.
 template <class Network, class Backend, fusion Fusion>
-[[nodiscard]] description describe(const nnet::model<Network, Backend, Fusion>& source,
-                                   description original) {
+[[nodiscard]] description with_parameters(description original,
+                                          const nnet::model<Network, Backend, Fusion>& source) {
     namespace net1 = detail::net1;
     net1::parts own = net1::parts_of(source);
     const net1::parts places = net1::match(own, net1::expansion::of(original));
@@ -90,8 +94,8 @@ template <class Network, class Backend, fusion Fusion>
 /// Writes `describe(source)` to a path, `-` or `| command`. If this throws, a file is as it was.
 template <class Network, class Backend, fusion Fusion>
 void save(const nnet::model<Network, Backend, Fusion>& source, std::string_view name,
-          format form = format::binary, allow allowed = {}) {
-    write(name, describe(source), form, allowed);
+          const save_options& options = {}) {
+    write(name, describe(source), options.format, options.allow);
 }
 
 } // namespace nnet::kaldi::nnet1

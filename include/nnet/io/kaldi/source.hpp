@@ -10,12 +10,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <istream>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include "nnet/core/error.hpp"
+#include "nnet/core/extent.hpp"
 #include "nnet/io/kaldi/descriptor.hpp"
 #include "nnet/io/kaldi/names.hpp"
 #include "nnet/io/kaldi/words.hpp"
@@ -181,6 +183,10 @@ private:
     bool ended_ = false;
     std::string failure_;
 };
+
+inline source whole_stream(std::istream& in) {
+    return {blaming(stream_name, [&] { return read_up_to(in, dynamic); }), stream_name};
+}
 
 /// Passes the mark that some editors put before UTF-8, and names what is no Kaldi file at all.
 inline void check_start(source& in) {

@@ -93,7 +93,7 @@ inline void read_text_topology(const decoder& in, kaldi::transition_model& model
         in.expect("<ForPhones>");
         while (!in.accept("</ForPhones>")) {
             const std::size_t phone = in.size("a phone");
-            if (phone >= 1U << 24U) fail<file_error>("expected a phone below 2^24, found ", phone);
+            if (phone >= 1U << 16U) fail<file_error>("expected a phone below 65536, found ", phone);
             model.topology_of.resize(std::max(model.topology_of.size(), phone + 1), -1);
             if (std::exchange(model.topology_of[phone], to_int32(model.topologies.size())) != -1)
                 fail<file_error>("phone ", phone, " has two topologies");

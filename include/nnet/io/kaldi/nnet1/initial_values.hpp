@@ -5,13 +5,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
-#include <limits>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "nnet/core/error.hpp"
+#include "nnet/io/kaldi/allowance.hpp"
 #include "nnet/io/kaldi/nnet1/body.hpp"
 #include "nnet/io/kaldi/nnet1/checks.hpp"
 #include "nnet/io/kaldi/nnet1/prototype_line.hpp"
@@ -25,15 +25,8 @@ inline const std::string& required_word(const recipe& given, std::string_view op
     return words.front();
 }
 
-/// No data stands behind the sizes in a prototype, so a slip of the keyboard is caught here.
-inline void check_initial_size(shape size) {
-    constexpr std::size_t most = std::numeric_limits<std::int32_t>::max();
-    if (size.rows > most / std::max<std::size_t>(size.columns, 1))
-        fail("an array of ", size, " has more than ", most, " values");
-}
-
 /// A pool of n frames starts at its central offset, or ends there if n is negative.
-inline void set_frame_pools(component& c, const recipe& given) {
+inline void set_frame_pools(component& c, const recipe& given, ark::allowance& room) {
     const std::vector<std::int32_t>& centres = given.integers.at("<CentralOffset>");
     const std::vector<std::int32_t>& sizes = given.integers.at("<PoolSize>");
     check_equal(centres.size(), sizes.size(), "pool sizes, one for each central offset");
@@ -44,6 +37,7 @@ inline void set_frame_pools(component& c, const recipe& given) {
         const std::int64_t first = (frames - 1) / 2 + centres[i] + std::min(size + 1, {});
         if (size == 0 || first < 0 || first + std::abs(size) > frames)
             fail("pool ", i + 1, " is empty, or reaches outside the ", frames, " frames");
+        room.take({1, static_cast<std::size_t>(std::abs(size))});
         c.integers.push_back(static_cast<std::int32_t>(first));
         c.arrays.emplace_back(1, std::abs(size), 1 / static_cast<float>(std::abs(size)));
         total += c.arrays.back().size();
@@ -63,17 +57,18 @@ inline bool is_gaussian(const recipe& given, std::string_view option) {
 }
 
 /// Completes what `check_settings` looks at.
-inline void set_structure(component& c, const recipe& given) {
+inline void set_structure(component& c, const recipe& given, ark::allowance& room) {
     check_fields(c);
     if (c.type == kind::block_softmax) {
         for (const std::string_view size : ark::parts_of(required_word(given, "<BlockDims>"), ":,"))
             c.integers.push_back(ark::number_in<std::int32_t>(size));
     } else if (c.type == kind::splice || c.type == kind::copy) {
         const std::vector<std::string>& items = given.words.at("<BuildVector>");
+        room.take({1, c.outputs});
         c.integers =
             items.empty() ? given.integers.at("<ReadVector>") : build_vector(items, c.outputs);
     } else if (c.type == kind::frame_pooling) {
-        set_frame_pools(c, given);
+        set_frame_pools(c, given, room);
     } else if (c.type == kind::rbm) {
         c.settings.gaussian_visible = is_gaussian(given, "<VisibleType>");
         c.settings.gaussian_hidden = is_gaussian(given, "<HiddenType>");
@@ -81,14 +76,14 @@ inline void set_structure(component& c, const recipe& given) {
 }
 
 /// Fills them with zeros.
-inline void make_arrays(component& c) {
+inline void make_arrays(component& c, ark::allowance& room) {
     if (c.type == kind::frame_pooling) return;
     for (const array_form& form : forms_of(c)) {
-        check_initial_size(form.size);
+        room.take(form.size);
         c.arrays.emplace_back(form.size.rows, form.size.columns);
     }
     if (c.type != kind::kl_hmm) return;
-    check_initial_size({c.outputs, c.inputs});
+    room.take({c.outputs, c.inputs});
     c.counts = matrix<double>(c.outputs, c.inputs);
 }
 

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "nnet/core/error.hpp"
+#include "nnet/io/kaldi/allowance.hpp"
 #include "nnet/io/kaldi/nnet1/checks.hpp"
 #include "nnet/io/kaldi/nnet1/initial_values.hpp"
 #include "nnet/io/kaldi/nnet1/prototype_line.hpp"
@@ -25,6 +26,7 @@ namespace nnet::kaldi::nnet1 {
 struct initial_options {
     std::uint32_t seed = 777;
     kaldi::allow allow = {};
+    std::size_t max_values = detail::ark::max_initial_values; ///< In all the model's arrays.
 };
 
 } // namespace nnet::kaldi::nnet1
@@ -35,7 +37,8 @@ namespace nnet::detail::net1 {
 class initialiser {
 public:
     explicit initialiser(const kaldi::nnet1::initial_options& options)
-        : random_{options.seed}, inner_{ark::from_a_file(options.allow)} {}
+        : random_{options.seed}, inner_{ark::from_a_file(options.allow)},
+          room_{options.max_values, "max_values"} {}
 
     description network(ark::source& in) {
         return in.blame([&] {
@@ -57,12 +60,13 @@ private:
         ark::source bytes{line + '\n', {}};
         const ark::decoder in{bytes};
         component c{read_marker(in)};
+        check_layer_count(++components_);
         within(title(components.size(), c.type), [&] {
             const recipe given = read_options(in, c);
             if (!components.empty()) check_link(components.back(), c);
-            set_structure(c, given);
+            set_structure(c, given, room_);
             check_settings(c);
-            make_arrays(c);
+            make_arrays(c, room_);
             draw_arrays(c, given, random_);
             add_from_files(c, given);
             check_component(c);
@@ -111,15 +115,26 @@ private:
             add_prototypes(c, given, "<BasisProto>");
             if (c.nested.size() > before) continue;
             component identity{kind::affine, c.outputs, c.outputs};
-            make_arrays(identity);
+            check_layer_count(++components_);
+            make_arrays(identity, room_);
             for (std::size_t i = 0; i < c.outputs; ++i) identity.arrays[0](i, i) = 1;
             c.nested.push_back({{std::move(identity)}});
         }
     }
 
-    void add_models(component& c, const recipe& given, std::string_view option) const {
+    void add_models(component& c, const recipe& given, std::string_view option) {
         for (const std::string& name : given.words.at(option))
-            c.nested.push_back(read_model(name, inner_));
+            count(c.nested.emplace_back(read_model(name, inner_)));
+    }
+
+    /// A prototype may name one file any number of times.
+    void count(const description& model) {
+        for (const component& c : model.components) {
+            check_layer_count(++components_);
+            room_.take({1, c.integers.size() + c.counts.size()});
+            for (const matrix<>& array : c.arrays) room_.take(array.shape());
+            for (const description& inner : c.nested) count(inner);
+        }
     }
 
     void add_prototypes(component& c, const recipe& given, std::string_view option) {
@@ -134,6 +149,8 @@ private:
 
     ark::c_random random_;
     ark::origin inner_;
+    ark::allowance room_;
+    std::size_t components_ = 0;
     std::vector<std::string> open_; ///< The nested prototypes that are being read.
 };
 
@@ -153,7 +170,7 @@ namespace nnet::kaldi::nnet1 {
 
 [[nodiscard]] inline description initialise(std::istream& prototype,
                                             const initial_options& options = {}) {
-    detail::ark::source in = detail::net1::whole_stream(prototype);
+    detail::ark::source in = detail::ark::whole_stream(prototype);
     return detail::net1::initialiser{options}.network(in);
 }
 

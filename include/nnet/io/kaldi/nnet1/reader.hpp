@@ -170,10 +170,6 @@ inline description read_model(std::string_view name, ark::origin from) {
     return read_model(bytes, where.offset.has_value());
 }
 
-inline ark::source whole_stream(std::istream& in) {
-    return {blaming(stream_name, [&] { return read_up_to(in, dynamic); }), stream_name};
-}
-
 } // namespace nnet::detail::net1
 // NOLINTEND(misc-no-recursion)
 
@@ -186,7 +182,7 @@ namespace nnet::kaldi::nnet1 {
 
 /// Reads to the end of the stream.
 [[nodiscard]] inline description read(std::istream& in) {
-    detail::ark::source bytes = detail::net1::whole_stream(in);
+    detail::ark::source bytes = detail::ark::whole_stream(in);
     return detail::net1::read_model(bytes, false);
 }
 

@@ -119,10 +119,7 @@ inline void write(std::string_view name, const description& model, format form =
 }
 
 inline void write(std::ostream& out, const description& model, format form = format::binary) {
-    const std::string bytes = detail::net1::writer::encode(model, form);
-    detail::blaming(detail::stream_name, [&] {
-        detail::write_checked(out, [&](std::ostream& to) { to.write(bytes.data(), ssize(bytes)); });
-    });
+    detail::save_bytes(detail::net1::writer::encode(model, form), out);
 }
 
 } // namespace nnet::kaldi::nnet1

@@ -20,7 +20,7 @@ namespace nnet::detail::net2 {
 using net1::check_equal;
 using net1::within;
 
-inline constexpr std::int64_t most_context = 1 << 16;
+inline constexpr std::int64_t most_context = 1 << 10;
 
 inline std::size_t at_least_one(std::size_t size, std::string_view what) {
     if (size == 0) fail("expected ", what, " of at least 1, found 0");

@@ -5,6 +5,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <istream>
 #include <map>
 #include <numeric>
 #include <optional>
@@ -13,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "nnet/io/kaldi/allowance.hpp"
 #include "nnet/io/kaldi/nnet2/checks.hpp"
 #include "nnet/io/kaldi/nnet2/schema.hpp"
 #include "nnet/io/kaldi/objects.hpp"
@@ -23,6 +25,7 @@ namespace nnet::kaldi::nnet2 {
 struct initial_options {
     std::uint32_t seed = 0;
     kaldi::allow allow = {};
+    std::size_t max_values = detail::ark::max_initial_values; ///< In all the model's arrays.
 };
 
 } // namespace nnet::kaldi::nnet2
@@ -114,14 +117,28 @@ private:
 class initialiser {
 public:
     explicit initialiser(const kaldi::nnet2::initial_options& options)
-        : random_{options.seed}, inner_{ark::from_a_file(options.allow)} {}
+        : random_{options.seed}, inner_{ark::from_a_file(options.allow)},
+          room_{options.max_values, "max_values"} {}
 
+    description network(ark::source& in) {
+        return in.blame([&] {
+            ark::check_start(in);
+            description model;
+            for (std::string line; !(line = ark::next_line(in)).empty();)
+                if (!line.starts_with('#')) add(model.components, line);
+            if (model.components.empty()) fail("expected a config, found no components");
+            return model;
+        });
+    }
+
+private:
     void add(std::vector<component>& components, std::string_view line) {
         const std::vector<std::string_view> all = words_of(line);
         const auto type = kind_named(all[0]);
         if (!type)
             fail("expected the name of a component, found ", ark::in_quotes(all[0]),
                  line.find('<') < 3 ? "; this is a model or an nnet1 prototype, not a config" : "");
+        check_layer_count(components.size() + 1);
         component c{*type};
         within(title(components.size(), c.type), [&] {
             config_words words{std::span{all}.subspan(1)};
@@ -135,14 +152,16 @@ public:
         components.push_back(std::move(c));
     }
 
-private:
+    /// A config may name one file any number of times.
     template <class Value>
-    [[nodiscard]] Value fetch(std::string_view name) const {
-        return ark::fetcher{}.fetch<Value>(ark::reference::parse(name, inner_));
+    [[nodiscard]] Value fetch(std::string_view name) {
+        auto values = ark::fetcher{}.fetch<Value>(ark::reference::parse(name, inner_));
+        room_.take({1, values.size()});
+        return values;
     }
 
     /// Its last column is the bias.
-    void read_affine(component& c, std::string_view name) const {
+    void read_affine(component& c, std::string_view name) {
         const auto both = fetch<matrix<>>(name);
         if (both.columns() < 2)
             fail(name, ": expected weights and a column of biases, found ", both.shape());
@@ -163,6 +182,7 @@ private:
             c.integers = every_offset(left, words.need<std::size_t>("right-context"));
         }
         if (c.type != kind::permute) return;
+        room_.take({1, c.inputs});
         for (const std::size_t column :
              random_order(c.inputs, random_key{}[static_cast<std::uint64_t>(random_.next())]))
             c.integers.push_back(static_cast<std::int32_t>(column));
@@ -184,18 +204,20 @@ private:
         if (deviation < 0 || bias_deviation < 0)
             fail("expected deviations of 0 or more, found ", deviation, " and ", bias_deviation);
         at_least_one(c.outputs, "an output size");
-        if (c.type == kind::convolutional)
-            c.weights = matrix<>(quotient(c.outputs, patches_of(c), "the output"),
-                                 quotient(c.inputs, c.stride, "the input") * c.size);
-        else
-            c.weights = matrix<>(c.outputs, quotient(c.inputs, c.blocks, "the input"));
-        c.bias.resize(c.weights.rows());
+        const shape size = c.type == kind::convolutional
+                               ? shape{quotient(c.outputs, patches_of(c), "the output"),
+                                       quotient(c.inputs, c.stride, "the input") * c.size}
+                               : shape{c.outputs, quotient(c.inputs, c.blocks, "the input")};
+        room_.take({size.rows, size.columns + 1});
+        c.weights = matrix<>(size.rows, size.columns);
+        c.bias.resize(size.rows);
         random_.fill_gaussian(c.weights, deviation);
         random_.fill_gaussian(matrix_view{c.bias}, bias_deviation);
     }
 
     ark::c_random random_;
     ark::origin inner_;
+    ark::allowance room_;
 };
 
 } // namespace nnet::detail::net2
@@ -208,15 +230,13 @@ namespace nnet::kaldi::nnet2 {
                                             const initial_options& options = {}) {
     namespace ark = detail::ark;
     ark::source in{ark::input_location(name, ark::from_caller(options.allow))};
-    return in.blame([&] {
-        ark::check_start(in);
-        detail::net2::initialiser maker{options};
-        description model;
-        for (std::string line; !(line = ark::next_line(in)).empty();)
-            if (!line.starts_with('#')) maker.add(model.components, line);
-        if (model.components.empty()) detail::fail("expected a config, found no components");
-        return model;
-    });
+    return detail::net2::initialiser{options}.network(in);
+}
+
+[[nodiscard]] inline description initialise(std::istream& config,
+                                            const initial_options& options = {}) {
+    detail::ark::source in = detail::ark::whole_stream(config);
+    return detail::net2::initialiser{options}.network(in);
 }
 
 } // namespace nnet::kaldi::nnet2

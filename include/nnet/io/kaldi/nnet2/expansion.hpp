@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "nnet/io/kaldi/allowance.hpp"
 #include "nnet/io/kaldi/nnet1/parts.hpp"
 #include "nnet/io/kaldi/nnet1/roles.hpp"
 #include "nnet/io/kaldi/nnet2/checks.hpp"
@@ -60,7 +61,7 @@ public:
         for (const component& c : model.components) {
             place_ = title(last_layers.size(), c.type);
             width_ = c.inputs;
-            expand(c);
+            within(place_, [&] { expand(c); });
             if (!layers.back().tensors.empty()) set_rates(c);
             last_layers.push_back(layers.size() - 1);
         }
@@ -111,7 +112,7 @@ private:
         case kind::fixed_linear:   add<linear<any>>(n).tensors = {c.weights}; break;
         case kind::fixed_scale:    add<nnet1::rescale>(n).tensors = {row(c.bias)}; break;
         case kind::fixed_bias:     add<nnet1::add_shift>(n).tensors = {row(c.bias)}; break;
-        case kind::dct:            add<linear<any>>(n).tensors = {cosine_matrix(c)}; break;
+        case kind::dct:            add_cosines(c); break;
         case kind::dropout:        add<nnet2::scaled_dropout<>>(n).settings = {c.proportion, c.scale}; break;
         case kind::additive_noise: add<nnet2::additive_noise<>>(n).settings = {c.scale}; break;
         case kind::splice:
@@ -123,6 +124,11 @@ private:
         default:                   add<affine<any>>(n).tensors = {c.weights, row(c.bias)};
         }
         // clang-format on
+    }
+
+    void add_cosines(const component& c) {
+        implied_.take({c.outputs, c.inputs});
+        add<linear<dynamic>>(c.outputs).tensors = {cosine_matrix(c)};
     }
 
     /// Column j goes to `target(j)`.
@@ -143,14 +149,17 @@ private:
 
     void add_convolution(const component& c) {
         const std::size_t channels = c.inputs / c.stride;
-        if (c.interleaved)
+        if (c.interleaved) {
+            implied_.take({1, c.inputs});
             add_copy(c.inputs,
                      [&](std::size_t j) { return j % channels * c.stride + j / channels; });
+        }
         add<kaldi::nnet1::convolutional<dynamic, dynamic, dynamic, dynamic>>(
             c.outputs, {c.weights.rows(), c.size, c.step, c.stride})
             .tensors = {c.weights, row(c.bias)};
     }
 
+    ark::allowance implied_{std::size_t{1} << 22U, "the limit on transforms and reorderings"};
     std::string place_;
     std::size_t width_ = 0;
     float top_rate_ = 0;

@@ -3,6 +3,8 @@
 
 #include <concepts>
 #include <cstddef>
+#include <istream>
+#include <ostream>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -123,6 +125,17 @@ inline description read_model(const ark::decoder& in) {
     return model;
 }
 
+/// Unless the model is `embedded` in a larger file, nothing may follow it.
+inline description read_file(ark::source& bytes, bool embedded) {
+    return bytes.blame([&] {
+        ark::check_start(bytes);
+        const ark::decoder in{bytes};
+        description model = read_model(in);
+        if (!embedded && !in.peek_token().empty()) in.reject("nothing after the model");
+        return model;
+    });
+}
+
 inline void write_model(const ark::encoder& out, const description& model) {
     if (model.transitions) ark::transition_writer{out, *model.transitions}.write();
     out.token("<Nnet>");
@@ -144,6 +157,15 @@ inline void write_model(const ark::encoder& out, const description& model) {
     if (model.transitions) write_value(out, model.priors);
 }
 
+inline std::string encode(const description& model, kaldi::format form) {
+    kaldi::nnet2::check(model);
+    if (!model.transitions && !model.priors.empty())
+        fail("a net without a transition model has no place for priors");
+    std::string bytes;
+    write_model({bytes, form}, model);
+    return bytes;
+}
+
 } // namespace nnet::detail::net2
 
 namespace nnet::kaldi::nnet2 {
@@ -153,13 +175,13 @@ namespace nnet::kaldi::nnet2 {
     namespace ark = detail::ark;
     const ark::location where = ark::input_location(name, ark::from_caller(allowed));
     ark::source bytes{where};
-    return bytes.blame([&] {
-        ark::check_start(bytes);
-        const ark::decoder in{bytes};
-        description model = detail::net2::read_model(in);
-        if (!where.offset && !in.peek_token().empty()) in.reject("nothing after the model");
-        return model;
-    });
+    return detail::net2::read_file(bytes, where.offset.has_value());
+}
+
+/// Reads to the end of the stream.
+[[nodiscard]] inline description read(std::istream& in) {
+    detail::ark::source bytes = detail::ark::whole_stream(in);
+    return detail::net2::read_file(bytes, false);
 }
 
 /// A `.mdl` if it has a transition model, and else a raw net. `name` is a path, `-` or `| command`.
@@ -167,12 +189,12 @@ namespace nnet::kaldi::nnet2 {
 inline void write(std::string_view name, const description& model, format form = format::binary,
                   allow allowed = {}) {
     namespace ark = detail::ark;
-    check(model);
-    if (!model.transitions && !model.priors.empty())
-        detail::fail("a net without a transition model has no place for priors");
-    std::string bytes;
-    detail::net2::write_model({bytes, form}, model);
+    const std::string bytes = detail::net2::encode(model, form);
     ark::write_whole(ark::output_location(name, ark::from_caller(allowed)), bytes);
+}
+
+inline void write(std::ostream& out, const description& model, format form = format::binary) {
+    detail::save_bytes(detail::net2::encode(model, form), out);
 }
 
 } // namespace nnet::kaldi::nnet2

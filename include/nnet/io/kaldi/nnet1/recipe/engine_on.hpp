@@ -46,7 +46,9 @@ public:
     }
 
     [[nodiscard]] const description& original() const override { return original_; }
-    [[nodiscard]] description trained() const override { return describe(model_, original_); }
+    [[nodiscard]] description trained() const override {
+        return with_parameters(original_, model_);
+    }
 
     matrix_view<const float> forward(matrix_view<const float> features) override {
         if (!work_ || features.rows() > work_rows_) {

@@ -1,0 +1,78 @@
+"""Fuzzes one parser, from the tests' own files: `run.py PROGRAM TARGET`.
+
+It makes a short seeded run, or with NNET_FUZZ_SECONDS a run of that length. An input that fails is
+left beside the program, and `NNET_FUZZ_TARGET=TARGET PROGRAM FILE` repeats it.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+TESTS = Path(__file__).resolve().parents[1]
+SEEDS = {
+    "tables": ["kaldi/cases/tables/*", "kaldi/nnet2/s*/egs.*"],
+    "nnet1": ["kaldi/cases/*/model.*"],
+    "nnet2": ["kaldi/nnet2/*/model.*", "kaldi/nnet2/*/trained.txt", "kaldi/nnet2/legacy/*"],
+    "prototypes": ["kaldi/cases/*/*proto"],
+    "configs": ["kaldi/nnet2/*/config"],
+    "cslm": ["io/cslm/cases/*/model.mach"],
+    "safetensors": ["release/*/*.safetensors"],
+}
+# The files that those name.
+NAMED = {
+    "tables": ["kaldi/cases/tables/*"],
+    "prototypes": ["kaldi/cases/*/*.proto", "kaldi/cases/*/*.mat", "kaldi/cases/*/model.bin"],
+    "configs": ["kaldi/nnet2/*/*.mat", "kaldi/nnet2/*/*.vec"],
+}
+EDGES = [0, -1, 1024, 65535, 2**24, 2**31 - 1, 2**31, 2**32, 2**63, 2**64 - 1, "nan", "inf", "1e38"]
+
+
+def files(patterns):
+    return [path for pattern in patterns for path in sorted(TESTS.glob(pattern))]
+
+
+def architectures(path):
+    """The file's own, and those of its layers alone."""
+    data = path.read_bytes()
+    header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+    whole = json.loads(header["__metadata__"]["nnet.architecture"])
+    yield whole
+    for layer in whole["layers"]:
+        yield {"input": 8, "seed": 1, "layers": [layer]}
+        yield {"input": 8, "seed": 1, "layers": [layer, layer], "structure": "{.;.;}"}
+
+
+def prepare(folder, target):
+    seeds = [path.read_bytes() for path in files(SEEDS[target])]
+    if target == "safetensors":
+        seeds += [json.dumps(a).encode() for p in files(SEEDS[target]) for a in architectures(p)]
+    (folder / "corpus").mkdir()
+    for number, seed in enumerate(seeds):
+        (folder / f"corpus/{number}").write_bytes(seed)
+    for path in files(NAMED.get(target, [])):
+        shutil.copy(path, folder)
+    found = re.findall(rb"<[!/]?[A-Za-z0-9]+>|[A-Za-z][A-Za-z_-]{3,}=?", b" ".join(seeds))
+    words = sorted({word.decode() for word in found if len(word) < 60}) + EDGES
+    (folder / "words").write_text("".join(f'"{word}"\n' for word in words))
+
+
+program, target = Path(sys.argv[1]).resolve(), sys.argv[2]
+seconds = os.environ.get("NNET_FUZZ_SECONDS")
+length = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", "-runs=1500"]
+caps = ["-max_len=16384", "-timeout=20", "-malloc_limit_mb=64", "-rss_limit_mb=2048"]
+with TemporaryDirectory(prefix="nnet-") as name:
+    prepare(Path(name), target)
+    command = [program, "corpus", "-dict=words", f"-artifact_prefix={program}-{target}-"]
+    outcome = subprocess.run(
+        [*command, *length, *caps, "-print_final_stats=1"],
+        cwd=name,
+        env=os.environ | {"NNET_FUZZ_TARGET": target},
+        stdin=subprocess.DEVNULL,
+        check=False,
+    )
+sys.exit(outcome.returncode)
