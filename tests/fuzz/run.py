@@ -51,6 +51,8 @@ def prepare(folder, target):
     seeds = [path.read_bytes() for path in files(SEEDS[target])]
     if target == "safetensors":
         seeds += [json.dumps(a).encode() for p in files(SEEDS[target]) for a in architectures(p)]
+    if target == "tables":  # its length chooses among six readers
+        seeds = [seed + b"\n" * more for seed in seeds for more in range(6)]
     (folder / "corpus").mkdir()
     for number, seed in enumerate(seeds):
         (folder / f"corpus/{number}").write_bytes(seed)

@@ -91,7 +91,7 @@ inline void use(const std::optional<any_model>& model) {
     const nnet::matrix<double> reals(2, model->input_width() - model->token_count(), 0.5);
     nnet::workspace work{*model, nnet::max_rows{2}};
     require(model->forward({tokens, reals}, work)[0].rows() == 2, "each row has an output");
-    attempt<nnet::argument_error>([&] {
+    attempt<nnet::error>([&] {
         nnet::onnx::save(*model, saved);
         return true;
     });

@@ -1,4 +1,5 @@
 // A libFuzzer target for each parser. NNET_FUZZ_TARGET chooses one, and run.py starts them.
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
@@ -37,15 +38,12 @@ void read_as(const std::string& file, bool as_script) {
     }
 }
 
+/// An input's length chooses one type of value, so that many inputs are tried in a second.
 void tables(const std::string& bytes) {
-    const std::string file = as_file(bytes);
-    const bool as_script = stays_in_the_folder(bytes);
-    read_as<nnet::matrix<float>>(file, as_script);
-    read_as<std::vector<double>>(file, as_script);
-    read_as<kaldi::labels>(file, false);
-    read_as<kaldi::posteriors>(file, false);
-    read_as<float>(file, false);
-    read_as<nnet2::example>(file, false);
+    constexpr std::array readers{read_as<nnet::matrix<float>>, read_as<std::vector<double>>,
+                                 read_as<kaldi::labels>,       read_as<kaldi::posteriors>,
+                                 read_as<float>,               read_as<nnet2::example>};
+    readers[bytes.size() % readers.size()](as_file(bytes), stays_in_the_folder(bytes));
     attempt([&] { return detail::ark::parse_rspecifier(bytes, {}); });
     attempt([&] { return detail::ark::parse_wspecifier(bytes, {}); });
 }

@@ -129,6 +129,10 @@ TEST_CASE("a refused export leaves the old file whole") {
                          nnet::non_finite_error);
     model.parameters().view(1, "bias")(0, 0) = std::numeric_limits<float>::infinity();
     CHECK_THROWS_AS(nnet::onnx::save(model, path), nnet::non_finite_error);
+    nnet::model<sequential<nnet::input<1>, affine<1>>, nnet::reference> precise{nnet::seed{1}};
+    precise.parameters().view(0, "bias")(0, 0) = 1e39;
+    CHECK_THROWS_AS(nnet::onnx::save(precise, path), nnet::non_finite_error);
+    CHECK_THROWS_AS(pytorch::save(precise, path), nnet::non_finite_error);
     CHECK(contents(path) == "old");
     CHECK(folder.entry_count() == 1);
 }

@@ -24,11 +24,14 @@ public:
         : network_{std::move(network)}, described_{std::move(described)},
           flat_{flat_parameters<float>(file, *network_)}, starts_{flat_offsets(*network_)} {}
 
-    /// Throws `non_finite_error` for an infinite or NaN parameter.
+    /// Throws `non_finite_error` for a parameter that is no finite float.
     template <class Model>
-    explicit plain_model(const Model& model)
+    explicit plain_model(const Model& model) try
         : plain_model{inside(model.parameters()).layout, full_architecture(model),
-                      unsealed_tensor_file(model)} {}
+                      unsealed_tensor_file(model)} {
+    } catch (const file_error& overflow) {
+        throw non_finite_error{overflow.what()};
+    }
 
     [[nodiscard]] const layout& network() const { return *network_; }
     [[nodiscard]] const architecture& described() const { return described_; }
