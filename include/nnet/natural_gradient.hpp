@@ -8,8 +8,10 @@
 #include <cstddef>
 #include <memory>
 #include <string_view>
+#include <vector>
 
 #include "nnet/core/error.hpp"
+#include "nnet/core/option_checks.hpp"
 #include "nnet/network/preconditioner.hpp"
 #include "nnet/optim/optimiser.hpp"
 #include "nnet/optim/sgd.hpp"
@@ -44,11 +46,6 @@ public:
             own.rate *= update.rate_factor * update.set->options[layer++].rate_factor;
     }
 };
-
-inline void check_positive(std::string_view owner, std::string_view name, double value) {
-    if (!std::isfinite(value) || value <= 0)
-        fail(owner, ": expected a finite ", name, " above 0, found ", value);
-}
 
 /// The step of both, once the gradient has been preconditioned.
 constexpr sgd plain_step(const auto& optimiser) {

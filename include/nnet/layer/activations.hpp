@@ -2,11 +2,10 @@
 #pragma once
 
 #include <array>
-#include <cmath>
 #include <limits>
 #include <numbers>
 
-#include "nnet/core/error.hpp"
+#include "nnet/core/option_checks.hpp"
 #include "nnet/expr/derivative.hpp"
 #include "nnet/expr/functions.hpp"
 #include "nnet/layer/layer.hpp"
@@ -55,10 +54,7 @@ struct leaky_relu : activation<leaky_relu<NegativeSlope>> {
         return std::array{setting{"negative_slope", &leaky_relu::negative_slope}};
     }
 
-    void check() const {
-        if (!std::isfinite(negative_slope) || negative_slope < 0)
-            detail::fail("expected a finite negative_slope of 0 or more, found ", negative_slope);
-    }
+    void check() const { detail::check_not_negative({}, "negative_slope", negative_slope); }
 };
 
 namespace detail {

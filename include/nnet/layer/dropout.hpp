@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "nnet/core/error.hpp"
+#include "nnet/core/option_checks.hpp"
 #include "nnet/expr/functions.hpp"
 #include "nnet/layer/layer.hpp"
 
@@ -43,10 +43,7 @@ struct dropout : activation<dropout<Rate, Scaling>> {
 
     static constexpr auto settings() { return std::array{setting{"rate", &dropout::rate}}; }
 
-    void check() const {
-        if (!(rate >= 0) || rate >= 1)
-            detail::fail("expected a rate of at least 0 and below 1, found ", rate);
-    }
+    void check() const { detail::check_fraction({}, "rate", rate); }
 };
 
 namespace detail {

@@ -2,13 +2,13 @@
 #pragma once
 
 #include <array>
-#include <cmath>
 #include <cstddef>
 #include <string_view>
 
 #include "nnet/backend/backend.hpp"
 #include "nnet/core/error.hpp"
 #include "nnet/core/matrix.hpp"
+#include "nnet/core/option_checks.hpp"
 #include "nnet/expr/functions.hpp"
 #include "nnet/expr/groups.hpp"
 #include "nnet/layer/layer.hpp"
@@ -75,9 +75,7 @@ struct pnorm {
 
     static constexpr auto settings() { return std::array{setting{"p", &pnorm::p}}; }
 
-    void check() const {
-        if (!std::isfinite(p) || p <= 0) detail::fail("expected a finite p above 0, found ", p);
-    }
+    void check() const { detail::check_positive({}, "p", p); }
 
 private:
     static auto share(const auto& x, const auto& whole, double power) {

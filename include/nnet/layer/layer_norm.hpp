@@ -2,11 +2,10 @@
 #pragma once
 
 #include <array>
-#include <cmath>
 #include <cstddef>
 
 #include "nnet/backend/backend.hpp"
-#include "nnet/core/error.hpp"
+#include "nnet/core/option_checks.hpp"
 #include "nnet/expr/functions.hpp"
 #include "nnet/expr/program.hpp"
 #include "nnet/layer/layer.hpp"
@@ -32,10 +31,7 @@ struct layer_norm {
         return std::array{setting{"epsilon", &layer_norm::epsilon}};
     }
 
-    void check() const {
-        if (!std::isfinite(epsilon) || epsilon <= 0)
-            detail::fail("expected a finite epsilon above 0, found ", epsilon);
-    }
+    void check() const { detail::check_positive({}, "epsilon", epsilon); }
 
     void forward(const auto& pass) const {
         const auto x = pass.input;

@@ -1,9 +1,7 @@
 // The Huber loss.
 #pragma once
 
-#include <cmath>
-
-#include "nnet/core/error.hpp"
+#include "nnet/core/option_checks.hpp"
 #include "nnet/expr/functions.hpp"
 #include "nnet/loss/loss.hpp"
 
@@ -22,10 +20,7 @@ struct huber {
         return clamp(y - t, -delta, delta);
     }
 
-    void check() const {
-        if (!std::isfinite(delta) || delta <= 0)
-            detail::fail("huber: expected a finite delta above 0, found ", delta);
-    }
+    void check() const { detail::check_positive("huber", "delta", delta); }
 };
 
 } // namespace nnet

@@ -14,15 +14,13 @@
 //   suits<Layer>       a constant: false refuses a `runtime` network that ends in such a layer.
 #pragma once
 
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
 #include <utility>
 
 #include "nnet/backend/backend.hpp"
-#include "nnet/core/error.hpp"
-#include "nnet/core/matrix_view.hpp"
+#include "nnet/core/option_checks.hpp"
 #include "nnet/expr/derivative.hpp"
 #include "nnet/expr/functions.hpp"
 #include "nnet/expr/program.hpp"
@@ -110,10 +108,8 @@ double factor_of(const auto& /*loss*/) { return 1; }
 
 template <class Loss>
 double factor_of(const scaled<Loss>& given) {
-    const double share = given.factor;
-    if (!std::isfinite(share) || share < 0)
-        fail("scaled: expected a finite factor of 0 or more, found ", share);
-    return share;
+    check_not_negative("scaled", "factor", given.factor);
+    return given.factor;
 }
 
 /// The sum of a loss over the blocks of a row.

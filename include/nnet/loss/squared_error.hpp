@@ -1,9 +1,7 @@
 // Squared error.
 #pragma once
 
-#include <cmath>
-
-#include "nnet/core/error.hpp"
+#include "nnet/core/option_checks.hpp"
 #include "nnet/expr/functions.hpp"
 #include "nnet/loss/loss.hpp"
 
@@ -21,10 +19,7 @@ struct squared_error {
         return 2 * factor * (y - t);
     }
 
-    void check() const {
-        if (!std::isfinite(factor) || factor < 0)
-            detail::fail("squared_error: expected a finite factor of 0 or more, found ", factor);
-    }
+    void check() const { detail::check_not_negative("squared_error", "factor", factor); }
 };
 
 } // namespace nnet

@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <string_view>
 
-#include "nnet/core/error.hpp"
+#include "nnet/core/option_checks.hpp"
 #include "nnet/expr/functions.hpp"
 #include "nnet/expr/program.hpp"
 #include "nnet/optim/optimiser.hpp"
@@ -41,8 +41,7 @@ void check_adam(std::string_view name, const auto& options) {
     check_not_negative(name, "learn_rate", options.learn_rate);
     check_fraction(name, "beta1", options.beta1);
     check_fraction(name, "beta2", options.beta2);
-    if (!std::isfinite(options.epsilon) || options.epsilon <= 0)
-        fail(name, ": expected a finite epsilon above 0, found ", options.epsilon);
+    check_positive(name, "epsilon", options.epsilon);
 }
 
 } // namespace detail

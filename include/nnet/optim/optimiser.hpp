@@ -10,12 +10,11 @@
 #pragma once
 
 #include <array>
-#include <cmath>
 #include <cstddef>
 #include <string_view>
 
-#include "nnet/core/error.hpp"
 #include "nnet/core/matrix_view.hpp"
+#include "nnet/core/option_checks.hpp"
 #include "nnet/layer/layer.hpp"
 
 namespace nnet {
@@ -48,16 +47,6 @@ void for_each_option([[maybe_unused]] auto& optimiser, [[maybe_unused]] const au
         for (const auto& entry : optimiser.settings()) visit(entry.name, optimiser.*entry.value);
     else if constexpr (requires { optimiser.learn_rate; })
         visit("learn_rate", optimiser.learn_rate);
-}
-
-inline void check_not_negative(std::string_view owner, std::string_view name, double value) {
-    if (!std::isfinite(value) || value < 0)
-        fail(owner, ": expected a finite ", name, " of 0 or more, found ", value);
-}
-
-inline void check_fraction(std::string_view owner, std::string_view name, double value) {
-    if (!(value >= 0) || value >= 1)
-        fail(owner, ": expected a ", name, " of at least 0 and below 1, found ", value);
 }
 
 inline void check_options(std::string_view owner, const training_options& options) {

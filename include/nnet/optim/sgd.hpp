@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 
+#include "nnet/core/option_checks.hpp"
 #include "nnet/expr/functions.hpp"
 #include "nnet/expr/program.hpp"
 #include "nnet/optim/optimiser.hpp"
