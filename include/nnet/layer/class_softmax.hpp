@@ -45,11 +45,12 @@ struct class_factored {
     /// For each word: its class, that class's first word and size, and its place in the class.
     static matrix<float> constants(layer_sizes classes) {
         matrix<float> places(sum_of(classes), place_columns);
-        for (std::size_t group = 0, first = 0; group < classes.size(); first += classes[group++])
-            for (std::size_t place = 0; place < classes[group]; ++place)
+        for_each_block(classes, [&places](column_block group) {
+            for (std::size_t place = 0; place < group.count; ++place)
                 for (std::size_t column = 0;
-                     const std::size_t n : {group, first, classes[group], place})
-                    places(first + place, column++) = static_cast<float>(n);
+                     const std::size_t n : {group.index, group.first, group.count, place})
+                    places(group.first + place, column++) = static_cast<float>(n);
+        });
         return places;
     }
 

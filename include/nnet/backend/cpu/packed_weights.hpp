@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <functional>
+#include <utility>
 #include <vector>
 
 #include "nnet/backend/backend.hpp"
@@ -31,17 +31,14 @@ public:
 
     /// The packed form of a product's right side, or null.
     [[nodiscard]] const float* find(const factor<float>& side) const {
-        std::size_t low = 0;
-        for (std::size_t high = entries_.size(); low + 1 < high;) {
-            const std::size_t middle = (low + high) / 2;
-            (std::less{}(side.view.data(), entries_[middle].plain.data()) ? high : low) = middle;
-        }
-        if (entries_.empty() || entries_[low].plain.data() != side.view.data()) return nullptr;
-        const matrix_view<const float> plain = entries_[low].plain;
+        const auto found = std::ranges::lower_bound(
+            entries_, side.view.data(), {}, [](const entry& each) { return each.plain.data(); });
+        if (found == entries_.end() || found->plain.data() != side.view.data()) return nullptr;
+        const matrix_view<const float> plain = found->plain;
         const bool same = side.columns() == plain.rows() && side.rows() == plain.columns() &&
                           side.column_step() == plain.stride() &&
                           (side.transposed || side.rows() == 1);
-        return same ? entries_[low].packed.data() : nullptr;
+        return same ? found->packed.data() : nullptr;
     }
 
 private:

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <numeric>
 #include <type_traits>
 
 #include "nnet/backend/backend.hpp"
@@ -94,9 +95,7 @@ matrix<double> row_products(Backend& backend, scratch_matrix<Backend>& room,
 }
 
 inline double total(const matrix<double>& values) {
-    double sum = 0;
-    for (const double value : values.flat()) sum += value;
-    return sum;
+    return std::accumulate(values.flat().begin(), values.flat().end(), 0.0);
 }
 
 /// One thread's memory for preconditioning one side of a product.
