@@ -2,9 +2,9 @@
 // evaluates the tree, and a tree holds views, never their elements.
 #pragma once
 
-#include <algorithm>
 #include <concepts>
 #include <cstddef>
+#include <type_traits>
 #include <utility>
 
 #include "nnet/core/matrix.hpp"

@@ -5,9 +5,7 @@
 // that a backend adds: see `scalar_lanes` for what they offer.
 #pragma once
 
-#include <concepts>
 #include <cstddef>
-#include <type_traits>
 #include <utility>
 
 #include "nnet/core/attributes.hpp"

@@ -6,7 +6,6 @@
 #include <cstdint>
 
 #include "nnet/core/error.hpp"
-#include "nnet/core/extent.hpp"
 #include "nnet/expr/leaves.hpp"
 #include "nnet/layer/layer.hpp"
 #include "nnet/layer/traits.hpp"

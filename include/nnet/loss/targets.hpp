@@ -6,11 +6,11 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <ranges>
 #include <span>
 #include <tuple>
 
 #include "nnet/core/error.hpp"
-#include "nnet/core/extent.hpp"
 #include "nnet/core/matrix_view.hpp"
 #include "nnet/core/sparse.hpp"
 #include "nnet/expr/functions.hpp"

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <span>
 
 #include "nnet/backend/backend.hpp"
 #include "nnet/backend/cpu/cpu.hpp"

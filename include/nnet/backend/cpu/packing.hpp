@@ -1,16 +1,14 @@
 // Copies blocks of a product's sides into the order in which the tile kernels read them.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 
-#include "nnet/backend/backend.hpp"
 #include "nnet/backend/cpu/highway.hpp"
 #include "nnet/backend/cpu/terms.hpp"
 #include "nnet/backend/cpu/tile.hpp"
 #include "nnet/backend/cpu/vector_lanes.hpp"
-#include "nnet/core/extent.hpp"
+#include "nnet/core/attributes.hpp"
 #include "nnet/core/matrix_view.hpp"
 
 namespace nnet::detail::inline NNET_ISA {

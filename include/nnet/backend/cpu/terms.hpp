@@ -4,7 +4,6 @@
 // terms of one sum in bf16. So both formats share the same packing, blocking and tiles.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>

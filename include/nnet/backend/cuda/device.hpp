@@ -4,7 +4,6 @@
 #include <cuda_runtime.h>
 
 #include <cstddef>
-#include <cstdint>
 
 #include "nnet/backend/cuda/status.hpp"
 #include "nnet/backend/precision.hpp"

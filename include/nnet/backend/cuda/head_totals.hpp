@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <limits>
 
-#include "nnet/backend/cuda/map_kernels.hpp"
 #include "nnet/backend/cuda/totals.hpp"
 #include "nnet/expr/scalar_lanes.hpp"
 

@@ -7,7 +7,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
-#include <utility>
 
 #include "nnet/backend/cuda/footprint.hpp"
 #include "nnet/core/attributes.hpp"

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "nnet/backend/cuda/map_kernels.hpp"
 #include "nnet/backend/cuda/memory.hpp"

@@ -6,7 +6,6 @@
 #include <cmath>
 #include <concepts>
 #include <cstddef>
-#include <cstdint>
 
 #include "nnet/backend/cuda/narrow/square.hpp"
 
