@@ -64,7 +64,7 @@ private:
     }
 };
 
-/// Folds a row with `Op`. `reduce_row` leaves the result in the kernel's own copy of the tree.
+/// Folds a row with `Op`. `row_runner` leaves the result in the kernel's own copy of the tree.
 template <class Op, class Arg>
 struct row_reduction : expr::operand<row_reduction<Op, Arg>> {
     using operation = Op;

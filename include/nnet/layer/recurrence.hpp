@@ -1,4 +1,5 @@
 // What the recurrent layers have in common: their memory, their products and their walk over time.
+// `reversed` turns that walk round.
 #pragma once
 
 #include <algorithm>

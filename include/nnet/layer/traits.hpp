@@ -98,9 +98,8 @@ struct layer_traits {
     bool row_wise = false;
     bool noisy = false;
     bool one_distribution = false; ///< Each row of its output is one softmax.
-    bool has_blocks =
-        false; ///< Its `sizes` are blocks of the output, each with a label of its own.
-    bool scores_labels = false; ///< As the last of a head, it has a shorter way to a loss.
+    bool has_blocks = false;       ///< Its `sizes` are blocks of the output, each with a label.
+    bool scores_labels = false;    ///< As the last of a head, it has a shorter way to a loss.
     bool over_time = false;
     bool splices = false; ///< Its `sizes` number the only frames that it reads.
 };

@@ -108,8 +108,7 @@ auto as_targets(const Targets& targets) {
     } else {
         static_assert(std::convertible_to<const Targets&, matrix_view<const T>>,
                       "nnet: targets are a contiguous range or a matrix of integer labels, or "
-                      "sparse rows or a "
-                      "matrix of the backend's scalar type");
+                      "sparse rows or a matrix of the backend's scalar type");
         return static_cast<matrix_view<const T>>(targets);
     }
 }

@@ -266,7 +266,7 @@ private:
                 stride};
     }
 
-    /// Outside a step no copy would be used twice, so cuBLAS gets floats, and leave to round them.
+    /// Outside a step no copy would be used twice, so cuBLAS gets floats, which it may round.
     bool rounds_factors() { return precision() == precision::bf16 && stream().recording(); }
 
     factor<__nv_bfloat16> rounded(factor<float> side) {
