@@ -15,6 +15,4 @@ __nv_bfloat16 __float2bfloat16_rn(float value);
 __nv_bfloat16 __float2bfloat16(float value);
 __nv_bfloat162 __floats2bfloat162_rn(float low, float high);
 float __bfloat162float(__nv_bfloat16 value);
-float2 __bfloat1622float2(__nv_bfloat162 pair);
 unsigned short __bfloat16_as_ushort(__nv_bfloat16 value);
-__nv_bfloat16 __ushort_as_bfloat16(unsigned short bits);

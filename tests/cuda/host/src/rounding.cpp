@@ -24,10 +24,4 @@ float __bfloat162float(__nv_bfloat16 value) {
     return __uint_as_float(unsigned{value.harness_bits} << 16);
 }
 
-float2 __bfloat1622float2(__nv_bfloat162 pair) {
-    return {__bfloat162float(pair.x), __bfloat162float(pair.y)};
-}
-
 unsigned short __bfloat16_as_ushort(__nv_bfloat16 value) { return value.harness_bits; }
-
-__nv_bfloat16 __ushort_as_bfloat16(unsigned short bits) { return {bits}; }
