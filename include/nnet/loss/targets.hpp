@@ -6,11 +6,11 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <ranges>
 #include <span>
 #include <tuple>
 
 #include "nnet/core/error.hpp"
-#include "nnet/core/extent.hpp"
 #include "nnet/core/matrix_view.hpp"
 #include "nnet/core/sparse.hpp"
 #include "nnet/expr/functions.hpp"
@@ -108,8 +108,7 @@ auto as_targets(const Targets& targets) {
     } else {
         static_assert(std::convertible_to<const Targets&, matrix_view<const T>>,
                       "nnet: targets are a contiguous range or a matrix of integer labels, or "
-                      "sparse rows or a "
-                      "matrix of the backend's scalar type");
+                      "sparse rows or a matrix of the backend's scalar type");
         return static_cast<matrix_view<const T>>(targets);
     }
 }

@@ -3,7 +3,9 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "nnet/backend/backend.hpp"
@@ -264,7 +266,7 @@ private:
                 stride};
     }
 
-    /// Outside a step no copy would be used twice, so cuBLAS gets floats, and leave to round them.
+    /// Outside a step no copy would be used twice, so cuBLAS gets floats, which it may round.
     bool rounds_factors() { return precision() == precision::bf16 && stream().recording(); }
 
     factor<__nv_bfloat16> rounded(factor<float> side) {
