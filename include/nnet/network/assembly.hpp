@@ -29,11 +29,6 @@ using only_layers = detail::written_out<input<detail::width_before<Network>(Firs
 
 namespace detail {
 
-template <class Model>
-const layout& layout_of(const Model& model) {
-    return *inside(model.parameters()).layout;
-}
-
 /// Copies the parameters and options of a run of layers, and the heads if both runs end in them.
 template <class To, class From>
 void take_over(To& to, std::size_t to_first, const From& from, std::size_t first,

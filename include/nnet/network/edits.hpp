@@ -80,7 +80,7 @@ constexpr std::size_t former_index(std::size_t index, std::size_t first, std::si
 /// Copies the layers of `from` but for `Count` from `First` on, in order, to the start of `to`.
 template <std::size_t First, std::size_t Count, class To, class From>
 void keep_layers(To& to, const From& from) {
-    const layout& network = *inside(from.parameters()).layout;
+    const layout& network = layout_of(from);
     for_each_index<From::layer_count() - Count>([&](auto index) {
         at<index>(inside(to).layers) =
             at<former_index(decltype(index)::value, First, Count)>(inside(from).layers);
@@ -88,7 +88,7 @@ void keep_layers(To& to, const From& from) {
     for (std::size_t index = 0; index < From::layer_count() - Count; ++index) {
         const std::size_t old = former_index(index, First, Count);
         to.set_training(index, from.training(old));
-        const auto slots = inside(to.parameters()).layout->slots_of(index);
+        const auto slots = layout_of(to).slots_of(index);
         for (std::size_t i = 0; i < slots.size(); ++i)
             to.parameters().set(index, slots[i].declared.name,
                                 from.parameters().get(old, network.slots_of(old)[i].declared.name));
@@ -102,7 +102,7 @@ void keep_heads(To& to, const From& from, std::size_t removed) {
         if (old == removed) continue;
         if (!from.is_on(head{old})) to.switch_off(head{index});
         if constexpr (kernels_type<typename To::backend_type>::is_device)
-            if (inside(from.parameters()).layout->site_of_head(old) != 0)
+            if (layout_of(from).site_of_head(old) != 0)
                 to.place(head{index}, from.backend(head{old}));
         ++index;
     }

@@ -106,8 +106,7 @@ struct head_endings {
             with_last_layer<Head>(model, [&]<class Layer>([[maybe_unused]] const Layer& last) {
                 if constexpr (absorbing_loss<head_loss<Loss, Head>, Layer>) {
                     absorbed =
-                        can_be_absorbed(inside(model.parameters())
-                                            .layout->wired[model.heads()[Head].end_layer - 1]);
+                        can_be_absorbed(layout_of(model).wired[model.heads()[Head].end_layer - 1]);
                     if (absorbed) visit(loss_absorbing(loss, last));
                 }
             });

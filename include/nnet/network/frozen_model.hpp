@@ -58,7 +58,7 @@ public:
 
     /// Whether a layer has been taken out.
     [[nodiscard]] bool is_folded(std::size_t layer) const {
-        const detail::layout& network = *detail::inside(parameters()).layout;
+        const detail::layout& network = detail::layout_of(*this);
         network.check_index(layer);
         return network.wired[layer].folded;
     }

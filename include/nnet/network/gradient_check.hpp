@@ -126,7 +126,7 @@ double score_exactly(const Model& model, const Loss& loss, matrix_view<const dou
                      const Rows& rows, matrix_view<double> gradient) {
     reference backend;
     auto& kernels = kernels_of(backend);
-    const output_form form = form_of_head(*inside(model.parameters()).layout, Head, output.rows());
+    const output_form form = form_of_head(layout_of(model), Head, output.rows());
     check_in_head(Head, model.heads().size(), [&] {
         check_sizes(rows, form);
         for_each_ids(rows.targets, form, [&](const auto& ids) { check_ids(kernels, ids); });
@@ -157,10 +157,8 @@ stream_state<reference> exact_state(any_stream_state* given, const Model& exact)
     const state_storage<Backend>& from = state_behind<Backend>(given);
     stream_state copy{exact, {from.streams, look_ahead::within_chunk}};
     for (std::size_t layer = 0; layer < from.layers.size(); ++layer) {
-        const auto to = inside(copy).view(layer);
-        matrix<typename Backend::scalar> values(to.rows(), to.columns());
-        from.kernels(layer).download(values, from.view(layer));
-        copy_elements(to, values.view());
+        const auto values = downloaded(from.kernels(layer), from.view(layer));
+        copy_elements(inside(copy).view(layer), values.view());
     }
     return copy;
 }

@@ -148,9 +148,8 @@ std::string summary(const model<Network, Backend, Fusion>& subject) {
         return detail::text(subject.is_on(which) ? "" : " (off)",
                             &own == &subject.backend() ? "" : " on " + own.description());
     };
-    return detail::text(
-        detail::layer_table(*detail::inside(subject.parameters()).layout, about_layer, about_head),
-        " on ", subject.backend().description(), '\n');
+    return detail::text(detail::layer_table(detail::layout_of(subject), about_layer, about_head),
+                        " on ", subject.backend().description(), '\n');
 }
 
 } // namespace nnet

@@ -131,7 +131,7 @@ private:
 /// own `plan()` shows the loss and the optimiser too.
 template <class Model>
 std::string plan(const Model& model) {
-    return detail::plan_writer{*detail::inside(model.parameters()).layout, detail::make_plan(model),
+    return detail::plan_writer{detail::layout_of(model), detail::make_plan(model),
                                detail::inside(model)}
         .without_trainer();
 }

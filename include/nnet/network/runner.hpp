@@ -48,8 +48,12 @@ using plan_of = typename model_traits<Model>::template plan<>;
 
 template <class Model>
 fusion_plan make_plan(const Model& model, std::span<const bool> absorbed = {}) {
-    return planner{inside(model.parameters()).layout->wired, model_traits<Model>::longest}.plan(
-        absorbed);
+    return planner{layout_of(model).wired, model_traits<Model>::longest}.plan(absorbed);
+}
+
+/// Fixes the dropout masks of a step, on a tape and in a trainer alike.
+random_key noise_key(const auto& model, std::size_t step) {
+    return key_for(model.seed(), random_use::noise)[step];
 }
 
 template <class Model>
@@ -81,7 +85,7 @@ public:
             refuse_lengths(info);
         rows_ = given.rows();
         went_backward = false;
-        step_key_ = key_for(model.seed(), random_use::noise)[step];
+        step_key_ = noise_key(model, step);
         if (only_head)
             memory.flow.begin_forward(*only_head);
         else
@@ -223,9 +227,7 @@ private:
 
     [[nodiscard]] matrix<scalar> to_host(std::size_t layer, view source, bool ran) const {
         if (!ran && source.rows() > 0) return {};
-        matrix<scalar> copy(source.rows(), source.columns());
-        site_of(layer).kernels().download(copy, source);
-        return copy;
+        return downloaded(site_of(layer).kernels(), source);
     }
 
     std::optional<std::size_t> rows_;

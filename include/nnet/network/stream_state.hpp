@@ -117,9 +117,7 @@ public:
     /// A copy of a layer's state, with a row for each stream. It is empty if the layer has none.
     [[nodiscard]] matrix<scalar> get(std::size_t layer) const {
         layout().check_index(layer);
-        matrix<scalar> copy(inside_.view(layer).rows(), inside_.view(layer).columns());
-        inside_.kernels(layer).download(copy, inside_.view(layer));
-        return copy;
+        return detail::downloaded(inside_.kernels(layer), inside_.view(layer));
     }
 
     /// Only for a recurrent layer, for which any values make sense.

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -30,6 +31,18 @@ struct access {
 template <class T>
 auto& inside(T& object) {
     return access::inside(object);
+}
+
+template <class Model>
+const layout& layout_of(const Model& model) {
+    return *inside(model.parameters()).layout;
+}
+
+template <class T>
+matrix<std::remove_const_t<T>> downloaded(auto& kernels, matrix_view<T> source) {
+    matrix<std::remove_const_t<T>> copy(source.rows(), source.columns());
+    kernels.download(copy, source);
+    return copy;
 }
 
 /// Site 0 is the model's own backend. A head that was placed elsewhere has its tensors there.
@@ -218,10 +231,7 @@ public:
     /// A copy on the host.
     [[nodiscard]] matrix<scalar> get(std::size_t layer, std::string_view name) const {
         const detail::tensor_slot& slot = inside_.layout->find(layer, name);
-        const auto source = inside_.view(slot);
-        matrix<scalar> copy(source.rows(), source.columns());
-        kernels(slot).download(copy, source);
-        return copy;
+        return detail::downloaded(kernels(slot), inside_.view(slot));
     }
 
     void set(std::size_t layer, std::string_view name, matrix_view<const scalar> values) {

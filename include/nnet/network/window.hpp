@@ -196,7 +196,7 @@ constexpr context context_of() {
 /// The same for any model.
 template <class Model>
 context context_of(const Model& model) {
-    const detail::layout& network = *detail::inside(model.parameters()).layout;
+    const detail::layout& network = detail::layout_of(model);
     return detail::reach_of(
         network.wired, [&](std::size_t layer) { return layer_sizes{network.layers[layer].sizes}; },
         [&](std::size_t layer) { return layer_sizes{network.layers[layer].sources}; });

@@ -140,7 +140,7 @@ public:
     static bool suits([[maybe_unused]] const model_type& model,
                       [[maybe_unused]] const cuda& backend, std::size_t /*max_rows*/) {
         if constexpr (possible) {
-            const layout& widths = *inside(model.parameters()).layout;
+            const layout& widths = layout_of(model);
             return widths.site_count() == 1 && widths.widest() <= gpu::narrow::most_columns &&
                    network::arranger_for(widths, kernels_of(backend)).fits();
         } else {

@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <memory>
 
-#include "nnet/core/random.hpp"
 #include "nnet/core/thread_pool.hpp"
 #include "nnet/loss/per_head.hpp"
 #include "nnet/loss/statistics.hpp"
@@ -33,10 +32,6 @@ struct owned_backend {
         }
     }
 };
-
-random_key noise_key(const auto& model, std::size_t step) {
-    return key_for(model.seed(), random_use::noise)[step];
-}
 
 /// A `class_softmax` does not find its best word, so it has no accuracy.
 template <class Loss>

@@ -20,7 +20,7 @@ inline constexpr std::size_t narrow_width = 128;
 
 template <class Model>
 bool is_narrow(const Model& model) {
-    const layout& network = *inside(model.parameters()).layout;
+    const layout& network = layout_of(model);
     return Model::fusion_steps.row_tiles && network.widest() <= narrow_width &&
            std::ranges::all_of(network.wired,
                                [](const wired_layer& layer) { return layer.traits.row_wise; });
