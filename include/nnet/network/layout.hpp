@@ -165,11 +165,11 @@ struct layout {
 
     [[nodiscard]] const tensor_slot& find(std::size_t layer, std::string_view name) const {
         check_index(layer);
-        std::string names;
-        for (const tensor_slot& slot : slots_of(layer)) {
+        for (const tensor_slot& slot : slots_of(layer))
             if (slot.declared.name == name) return slot;
+        std::string names;
+        for (const tensor_slot& slot : slots_of(layer))
             names += text(names.empty() ? "" : ", ", slot.declared.name);
-        }
         fail(title(layer), " has no parameter \"", name, "\"; it has ",
              names.empty() ? "none" : names);
     }
