@@ -1,4 +1,4 @@
-// The training loop. It takes the steps itself, because the learning rate changes at each one.
+// The training loop. It takes the steps itself, because a recipe sets the optimiser for each one.
 #pragma once
 
 #include <algorithm>

@@ -25,8 +25,8 @@ struct frame {
     random_key step_key = {};
     std::size_t first_row = 0;
     std::size_t site = 0;
-    std::optional<std::size_t> aside =
-        std::nullopt; ///< A layer whose input gradient is a later term.
+    /// A layer whose input gradient is a later term.
+    std::optional<std::size_t> aside = std::nullopt;
     product_filter<Backend>* filter = nullptr;
 
     [[nodiscard]] const layout& network() const { return *all->layout; }

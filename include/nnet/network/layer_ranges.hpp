@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <numeric>
 #include <span>
 #include <type_traits>
 #include <utility>
@@ -47,7 +48,7 @@ template <std::size_t First, std::size_t Count, class... Parts>
 struct parts_between<First, Count, sequential<Parts...>> {
     static constexpr auto starts = [] {
         std::array<std::size_t, sizeof...(Parts) + 1> sums{0, layers_in<Parts>...};
-        for (std::size_t i = 1; i < sums.size(); ++i) sums[i] += sums[i - 1];
+        std::partial_sum(sums.begin(), sums.end(), sums.begin());
         return sums;
     }();
     static_assert(First <= starts.back() && Count <= starts.back() - First,

@@ -71,8 +71,8 @@ struct layer_room {
     sequence_needs time = {};
     std::size_t products = 0;    ///< Those whose gradients a `product_filter` sees.
     std::vector<int> times = {}; ///< Of its output: see `frame_times`.
-    void (*arrange)(layout&,
-                    std::size_t layer) = nullptr; ///< A window's, which finds all the times.
+    /// A window's, which finds all the times.
+    void (*arrange)(layout&, std::size_t layer) = nullptr;
 };
 
 struct layout {

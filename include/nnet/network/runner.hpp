@@ -74,8 +74,8 @@ public:
     /// Gives an output for each head, where the input lay.
     template <bool Training>
     std::span<const view> forward(const Model& model, const inputs<scalar>& given,
-                                  std::optional<std::size_t> only_head, std::size_t step = 0,
-                                  const row_info<scalar>& info = {}) {
+                                  std::optional<std::size_t> only_head, std::size_t step,
+                                  const row_info<scalar>& info) {
         const layout& wiring = begin(model, given, only_head);
         [[maybe_unused]] const auto call = memory.enter();
         if constexpr (network::has_sequences)

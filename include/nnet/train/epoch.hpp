@@ -235,7 +235,7 @@ template <class Training>
 void end_epoch(Training& state, epoch_report& report) {
     state.course.position = {};
     report.epoch = ++state.course.epochs;
-    for (const loss_statistics& head : state.statistics) report.training.push_back(head);
+    report.training.assign(state.statistics.begin(), state.statistics.end());
     together(state.others.get(), [&] {
         // NOLINTNEXTLINE(modernize-loop-convert): a callback may add another
         for (std::size_t index = 0; index < state.observers.size(); ++index)

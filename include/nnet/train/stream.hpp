@@ -116,8 +116,8 @@ private:
             check_ids(host_memory<T>{}, ids);
         });
         widths_.clear();
-        static_cast<void>(rows.changed(*network_, [this](auto values, std::size_t site) {
-            widths_.push_back(note_width(values, site));
+        static_cast<void>(rows.changed(*network_, [this](auto values, std::size_t /*site*/) {
+            widths_.push_back(width_of(values));
             return values;
         }));
         if (first_widths_.empty()) {
@@ -129,10 +129,10 @@ private:
     }
 
     template <class Element>
-    static std::size_t note_width(matrix_view<Element> values, std::size_t /*site*/) {
+    static std::size_t width_of(matrix_view<Element> values) {
         return values.columns();
     }
-    static std::size_t note_width(sparse_view<T> /*values*/, std::size_t /*site*/) { return 0; }
+    static std::size_t width_of(sparse_view<T> /*values*/) { return 0; }
 
     /// Moves a random row of the buffer to the tray, and returns its slot.
     std::size_t emit_any() {
