@@ -8,8 +8,6 @@
 #include <span>
 #include <type_traits>
 
-#include "nnet/core/error.hpp"
-#include "nnet/core/extent.hpp"
 #include "nnet/core/matrix_view.hpp"
 
 namespace nnet {

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <span>
-#include <type_traits>
 #include <utility>
 
 #include "nnet/backend/cuda/cuda.hpp"

@@ -5,7 +5,6 @@
 #include <atomic>
 #include <cstddef>
 #include <optional>
-#include <span>
 #include <type_traits>
 #include <utility>
 

@@ -7,7 +7,6 @@
 #include <ranges>
 #include <span>
 #include <tuple>
-#include <type_traits>
 #include <vector>
 
 #include "nnet/core/sparse.hpp"

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "nnet/core/buffer.hpp"
-#include "nnet/core/error.hpp"
 #include "nnet/core/matrix_view.hpp"
 #include "nnet/core/sparse.hpp"
 #include "nnet/network/layout.hpp"

@@ -1,7 +1,6 @@
 // Examples from any input range, read ahead and shuffled in bounded memory.
 #pragma once
 
-#include <concepts>
 #include <cstddef>
 #include <memory>
 #include <optional>

@@ -6,19 +6,16 @@
 #include <atomic>
 #include <bit>
 #include <cmath>
-#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "nnet/core/error.hpp"
 #include "nnet/core/random.hpp"
-#include "nnet/core/thread_pool.hpp"
 #include "nnet/loss/statistics.hpp"
 #include "nnet/network/heads.hpp"
 

@@ -11,9 +11,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <string>
 #include <type_traits>
-#include <vector>
 
 #include "nnet/core/error.hpp"
 
