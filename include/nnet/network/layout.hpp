@@ -71,8 +71,8 @@ struct layer_room {
     sequence_needs time = {};
     std::size_t products = 0;    ///< Those whose gradients a `product_filter` sees.
     std::vector<int> times = {}; ///< Of its output: see `frame_times`.
-    void (*arrange)(layout&,
-                    std::size_t layer) = nullptr; ///< A window's, which finds all the times.
+    /// A window's, which finds all the times.
+    void (*arrange)(layout&, std::size_t layer) = nullptr;
 };
 
 struct layout {
@@ -165,11 +165,11 @@ struct layout {
 
     [[nodiscard]] const tensor_slot& find(std::size_t layer, std::string_view name) const {
         check_index(layer);
-        std::string names;
-        for (const tensor_slot& slot : slots_of(layer)) {
+        for (const tensor_slot& slot : slots_of(layer))
             if (slot.declared.name == name) return slot;
+        std::string names;
+        for (const tensor_slot& slot : slots_of(layer))
             names += text(names.empty() ? "" : ", ", slot.declared.name);
-        }
         fail(title(layer), " has no parameter \"", name, "\"; it has ",
              names.empty() ? "none" : names);
     }
