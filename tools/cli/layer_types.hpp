@@ -5,6 +5,7 @@
 #include <array>
 #include <cctype>
 #include <nnet/io/architecture.hpp>
+#include <nnet/layer/recurrence.hpp>
 #include <nnet/layer/splice.hpp>
 #include <string>
 #include <string_view>
@@ -87,9 +88,9 @@ inline std::string own_type(std::string name, const layer_record& layer) {
 }
 
 inline std::string type_of(const layer_record& layer, needs& wanted) {
-    constexpr std::string_view prefix = "reversed_";
-    const bool reversed = layer.name.starts_with(prefix);
-    const std::string name = layer.name.substr(reversed ? prefix.size() : 0);
+    using nnet::detail::reversed_prefix;
+    const bool reversed = layer.name.starts_with(reversed_prefix);
+    const std::string name = layer.name.substr(reversed ? reversed_prefix.size() : 0);
     const auto* const known = std::ranges::find(spellings, name, &spelling::name);
     if (known == spellings.end()) {
         wanted.own_layers = true;

@@ -17,6 +17,7 @@
 #include "nnet/core/error.hpp"
 #include "nnet/core/extent.hpp"
 #include "nnet/core/random.hpp"
+#include "nnet/io/dynamic_sizes.hpp"
 #include "nnet/io/json.hpp"
 #include "nnet/io/reading.hpp"
 #include "nnet/network/part_rules.hpp"
@@ -151,8 +152,7 @@ inline architecture parse_architecture(std::string_view source) {
 
 /// "input 784, affine 10, softmax 10", for messages.
 inline std::string outline(const architecture& network) {
-    const auto width = [](std::size_t value) { return value == dynamic ? "dynamic" : text(value); };
-    std::string line = text("input ", width(network.input));
+    std::string line = text("input ", size_text(network.input));
     auto layer = network.layers.begin();
     for (const char sign : structure_text(network.structure)) {
         if (sign != '.') {
@@ -161,7 +161,7 @@ inline std::string outline(const architecture& network) {
         }
         line +=
             text(std::string_view{"({;"}.find(line.back()) == std::string_view::npos ? ", " : " ",
-                 layer->name, ' ', width(layer->widths.output));
+                 layer->name, ' ', size_text(layer->widths.output));
         if (const auto owner = layer->shares) line += text(" sharing ", *owner);
         ++layer;
     }

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <optional>
 #include <span>
@@ -15,6 +14,8 @@
 
 #include "nnet/core/error.hpp"
 #include "nnet/io/architecture.hpp"
+#include "nnet/io/dynamic_sizes.hpp"
+#include "nnet/io/layer_names.hpp"
 #include "nnet/network/blueprint.hpp"
 #include "nnet/network/flatten.hpp"
 #include "nnet/network/make_layout.hpp"
@@ -23,11 +24,6 @@ namespace nnet::detail {
 
 inline std::optional<std::size_t> shared_with(std::size_t owner, std::size_t layer) {
     return owner == layer ? std::nullopt : std::optional{owner};
-}
-
-template <class... Layers>
-constexpr std::array<std::string_view, sizeof...(Layers)> names_of(layer_list<Layers...> /*list*/) {
-    return {name_of<Layers>()...};
 }
 
 inline widths dynamic_widths_in(const architecture& found, std::span<const part_rule> rules,
@@ -43,9 +39,6 @@ inline widths dynamic_widths_in(const architecture& found, std::span<const part_
 }
 
 inline bool allows(const part_rule& rule, const layer_record& record) {
-    const auto fits = [](std::size_t wanted, std::size_t found) {
-        return wanted == dynamic || wanted == found;
-    };
     return fits(rule.gives.value_or(dynamic), record.widths.output) &&
            (rule.takes_list() || std::ranges::equal(rule.sizes, record.sizes, fits));
 }

@@ -13,6 +13,7 @@
 #include "nnet/core/error.hpp"
 #include "nnet/core/extent.hpp"
 #include "nnet/io/cslm/options.hpp"
+#include "nnet/io/dynamic_sizes.hpp"
 
 // NOLINTBEGIN(misc-no-recursion): trees are at most `max_depth` deep
 namespace nnet::detail::mach {
@@ -162,8 +163,6 @@ inline machine container(kind type, std::vector<machine> children) {
     if (parent.children.size() == 1) return std::move(parent.children.front());
     return parent;
 }
-
-inline std::string size_text(std::size_t size) { return size == dynamic ? "dynamic" : text(size); }
 
 /// "Seq(3 x Tab 17>7, Tanh 21>13)", for messages.
 inline std::string outline(const machine& tree) {

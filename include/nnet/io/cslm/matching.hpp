@@ -11,15 +11,12 @@
 #include "nnet/core/error.hpp"
 #include "nnet/io/cslm/machine.hpp"
 #include "nnet/io/cslm/translation.hpp"
+#include "nnet/io/dynamic_sizes.hpp"
 #include "nnet/io/reading.hpp"
 #include "nnet/network/layout.hpp"
 #include "nnet/network/make_layout.hpp"
 
 namespace nnet::detail::mach {
-
-constexpr bool fits(std::size_t wanted, std::size_t found) {
-    return wanted == dynamic || wanted == found;
-}
 
 /// Leaves out the children of a container, unless they are blocks whose number is still open.
 inline bool alike(const machine& wanted, const machine& found) {

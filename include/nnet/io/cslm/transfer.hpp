@@ -1,12 +1,10 @@
 // Moves parameters between a model and a file, whose weights have a row for each input.
 #pragma once
 
-#include <array>
 #include <cmath>
 #include <cstddef>
 #include <limits>
 #include <span>
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -16,6 +14,7 @@
 #include "nnet/io/cslm/matching.hpp"
 #include "nnet/io/cslm/options.hpp"
 #include "nnet/io/cslm/translation.hpp"
+#include "nnet/io/layer_names.hpp"
 #include "nnet/network/model.hpp"
 
 namespace nnet::detail::mach {
@@ -102,11 +101,6 @@ cslm::properties restore(Model& model, model_file file) {
     return std::move(file.properties);
 }
 
-template <class... Layers>
-constexpr std::array<std::string_view, sizeof...(Layers)> names_in(layer_list<Layers...> /*list*/) {
-    return {name_of<Layers>()...};
-}
-
 template <class Model>
 Model from_file(model_file file, const cslm::load_options& options,
                 const typename Model::backend_type& backend) {
@@ -127,7 +121,7 @@ Model from_file(model_file file, const cslm::load_options& options,
         traits::check();
         const std::vector<role> roles = roles_of(typename traits::objects{});
         const widths given =
-            widths_in(file.root, traits::rules, names_in(typename traits::layers{}), roles);
+            widths_in(file.root, traits::rules, names_of(typename traits::layers{}), roles);
         return build(given, *make_layout<network>(given), roles);
     } else {
         add_dropout(file.root, options.dropout);

@@ -5,6 +5,7 @@
 #include <map>
 #include <string_view>
 
+#include "nnet/io/layer_names.hpp"
 #include "nnet/io/onnx/formula.hpp"
 #include "nnet/io/onnx/grouping_layers.hpp"
 #include "nnet/io/onnx/kaldi_layers.hpp"
@@ -50,24 +51,6 @@ inline exporter exporter_named(std::string_view name) {
     const auto found = all.find(name);
     return found == all.end() ? exporter{} : found->second;
 }
-
-template <class T>
-constexpr bool is_in_nnet() {
-    const std::string_view function = static_cast<const char*>(__PRETTY_FUNCTION__);
-    return function.find("T = nnet::") != std::string_view::npos;
-}
-
-/// A user's layer may have the name of one of nnet's, and do something else.
-template <class Layer>
-inline constexpr bool is_built_in = is_in_nnet<Layer>();
-
-template <template <class> class Wrapper, class Layer>
-inline constexpr bool is_built_in<Wrapper<Layer>> =
-    is_in_nnet<Wrapper<Layer>>() && is_built_in<Layer>;
-
-template <template <std::size_t, class> class Wrapper, std::size_t Width, class Layer>
-inline constexpr bool is_built_in<Wrapper<Width, Layer>> =
-    is_in_nnet<Wrapper<Width, Layer>>() && is_built_in<Layer>;
 
 template <class Layer>
 exporter exporter_for([[maybe_unused]] const Layer& layer) {

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "nnet/io/dynamic_sizes.hpp"
 #include "nnet/core/error.hpp"
 #include "nnet/core/extent.hpp"
 #include "nnet/io/kaldi/nnet1/parts.hpp"
@@ -14,8 +15,6 @@
 #include "nnet/layer/splice.hpp"
 
 namespace nnet::detail::net1 {
-
-inline std::string size_text(std::size_t size) { return size == dynamic ? "dynamic" : text(size); }
 
 /// "affine 440 -> 512", with any further sizes.
 inline std::string outline(const part& one) {
@@ -45,10 +44,6 @@ inline std::string outline(const parts& all) {
                          size_text(one.widths.output), ' ');
     }
     return printable(line.substr(0, line.size() - 1), 4000);
-}
-
-constexpr bool fits(std::size_t wanted, std::size_t found) {
-    return wanted == dynamic || wanted == found;
 }
 
 /// A parametric ReLU whose slopes are those of a fixed one becomes that.

@@ -45,10 +45,8 @@ struct objective {
             if (word != "xent" && word != "mse") refuse();
             return word == "xent" ? criterion::xent : criterion::mse;
         };
-        std::vector<std::string_view> words;
-        for (std::size_t first = 0; first <= given.size(); first += words.back().size() + 1)
-            words.push_back(given.substr(first, given.find_first_of(",:", first) - first));
-        if (words.size() == 1) return {{{loss(given), outputs}}};
+        const std::vector<std::string_view> words = detail::ark::parts_of(given, ",:");
+        if (words.size() == 1) return {{{loss(words[0]), outputs}}};
         if (words[0] != "multitask" || words.size() % 3 != 1) refuse();
 
         objective all{{}, true};
