@@ -172,5 +172,19 @@ TEST_CASE("a network of any components is described as it was read") {
                   nnet2::describe(nnet::model<beyond>{nnet::seed{1}}));
 }
 
+struct scale : nnet::activation<scale> {
+    static constexpr auto formula(auto x) { return x * x; }
+};
+
+TEST_CASE("a user's layer is not taken for the nnet2 component of its name") {
+    using own = nnet::model<nnet::sequential<nnet::input<2>, scale>>;
+    CHECK_REFUSED("layer 0 (scale): nnet2 has no such", nnet2::describe(own{nnet::seed{1}}));
+
+    const nnet2::description file{{{.type = nnet2::kind::scale, .inputs = 2, .outputs = 2}}};
+    check_mentions(complaint([&] { return nnet2::build<own>(file); }), "has its own scale 2 -> 2");
+    check_mentions(complaint([&] { return nnet2::build<nnet::model<nnet::runtime<scale>>>(file); }),
+                   "needs a layer that the network does not list");
+}
+
 } // namespace
 } // namespace test

@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "nnet/io/dynamic_sizes.hpp"
 #include "nnet/core/error.hpp"
 #include "nnet/core/extent.hpp"
+#include "nnet/io/dynamic_sizes.hpp"
 #include "nnet/io/kaldi/nnet1/parts.hpp"
 #include "nnet/io/reading.hpp"
 #include "nnet/layer/splice.hpp"
@@ -26,8 +26,8 @@ inline std::string outline(const part& one) {
         for (const int offset : offsets_in(one.sizes)) sizes += text(' ', offset);
     else
         for (const std::size_t size : one.sizes) sizes += ' ' + size_text(size);
-    return text(one.name, ' ', size_text(one.widths.input), " -> ", size_text(one.widths.output),
-                sizes.empty() ? "" : " [" + printable(sizes) + " ]");
+    return text(one.built_in ? "" : "its own ", one.name, ' ', size_text(one.widths.input), " -> ",
+                size_text(one.widths.output), sizes.empty() ? "" : " [" + printable(sizes) + " ]");
 }
 
 inline std::string outline(const parts& all) {
@@ -63,7 +63,7 @@ inline void fix_slopes(role wanted, part& found) {
 inline bool alike(const part& wanted, const part& found) {
     if (wanted.mark == part_kind::split) return found.mark == part_kind::fork;
     if (wanted.mark == part_kind::split_end) return found.joins;
-    return wanted.mark == found.mark && found.is(wanted.what, wanted.name) &&
+    return wanted.mark == found.mark && wanted.built_in && found.is(wanted.what, wanted.name) &&
            fits(wanted.widths.input, found.widths.input) &&
            fits(wanted.widths.output, found.widths.output) &&
            (wanted.sizes == std::vector{dynamic} ||

@@ -42,6 +42,7 @@ struct part {
     std::vector<matrix<>> tensors = {}; ///< In the order of the layer's `parameters()`.
 
     bool joins = false;     ///< Whether it is the layer that closes a fork.
+    bool built_in = true;   ///< If not, it is a user's, and no component stands for it.
     std::string place = {}; ///< For messages.
 
     // For the parts of a description.

@@ -13,6 +13,7 @@
 #include "nnet/io/kaldi/nnet1/matching.hpp"
 #include "nnet/io/kaldi/nnet1/parts.hpp"
 #include "nnet/io/kaldi/nnet1/roles.hpp"
+#include "nnet/io/layer_names.hpp"
 #include "nnet/network/blueprint.hpp"
 #include "nnet/network/model.hpp"
 
@@ -26,6 +27,7 @@ parts layers_in(const Objects& objects) {
         part& one = layers.emplace_back();
         one.what = role_of<Layer>;
         one.name = name_of<Layer>();
+        one.built_in = is_built_in<Layer>;
         one.joins = is_join(rule_of<Layer>.traits.kind);
         for (const auto& setting : settings_of<Layer>())
             one.settings.push_back(layer.*setting.value);
@@ -100,7 +102,7 @@ bool add_as(blueprint_parts<Network>& plan, const part& one) {
     constexpr part_rule rule = rule_of<Layer>;
     constexpr bool open = rule.gives.value_or(dynamic) == dynamic &&
                           std::ranges::count(rule.sizes, dynamic) == std::ssize(rule.sizes);
-    if (!open || !one.is(role_of<Layer>, name_of<Layer>())) return false;
+    if (!open || !is_built_in<Layer> || !one.is(role_of<Layer>, name_of<Layer>())) return false;
     plan.add_layer(Layer{}, widths_for(std::span{&rule_of<Layer>, 1}, 0, &one));
     return true;
 }

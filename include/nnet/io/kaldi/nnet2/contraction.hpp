@@ -112,6 +112,7 @@ inline description contraction(const parts& layers, const kaldi::nnet2::save_opt
     for (const part& layer : layers) {
         if (!layer.is_layer()) fail("nnet2 has no branches");
         within(layer.place, [&] {
+            if (!layer.built_in) fail("nnet2 has no such component: the layer is not nnet's own");
             if (layer.name == "window" || joins_splice(model.components, layer)) return;
             model.components.push_back(component_for(layer, options));
             check_component(model.components.back());
