@@ -52,7 +52,7 @@ command_line::command_line(std::string program, std::string purpose,
     add("--help", help_, "Print this text");
     add("--config", configuration_, "A file with a flag on each line; may be repeated");
     add("--print-args", print_arguments_, "Print the command line to standard error");
-    add("--verbose", verbosity_, "How much to log");
+    add("--verbose", verbosity_, "Has no effect; Kaldi's scripts pass it");
     add("--allow-commands-in-files", commands_in_files_,
         "Run the commands that an scp or a prototype names");
 }

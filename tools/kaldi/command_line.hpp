@@ -46,7 +46,6 @@ public:
 
     /// The user wrote the arguments, so they may be commands.
     [[nodiscard]] nnet::kaldi::allow allowed() const { return {true, commands_in_files_}; }
-    [[nodiscard]] int verbosity() const { return verbosity_; }
 
     /// Prints "LOG (program[nnet]) message". Kaldi's scripts count on two fields before a message.
     void log(std::string_view message, std::string_view level = "LOG") const;

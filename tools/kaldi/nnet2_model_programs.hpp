@@ -1,12 +1,10 @@
 // The programs that make, show, edit and average nnet2 models without running them.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "command_line.hpp"

@@ -1,7 +1,6 @@
 // Checks that the sizes, options and arrays of a description fit together.
 #pragma once
 
-#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>

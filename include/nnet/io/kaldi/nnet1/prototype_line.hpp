@@ -1,7 +1,6 @@
 // Reads one line of a prototype: a marker, <InputDim> I, <OutputDim> O, and options in any order.
 #pragma once
 
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <map>

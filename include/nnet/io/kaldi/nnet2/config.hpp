@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <istream>
 #include <map>
-#include <numeric>
 #include <optional>
 #include <string>
 #include <string_view>

@@ -1,7 +1,6 @@
 // nnet2's training examples, or "egs", as the values of tables.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>

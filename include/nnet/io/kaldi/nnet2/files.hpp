@@ -1,13 +1,11 @@
 // Reads and writes nnet2's raw nets and `.mdl` files, in text and binary.
 #pragma once
 
-#include <concepts>
 #include <cstddef>
 #include <istream>
 #include <ostream>
 #include <string>
 #include <string_view>
-#include <type_traits>
 #include <utility>
 #include <vector>
 

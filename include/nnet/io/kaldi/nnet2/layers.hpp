@@ -4,7 +4,6 @@
 #include <array>
 #include <cmath>
 #include <cstddef>
-#include <string_view>
 
 #include "nnet/backend/backend.hpp"
 #include "nnet/core/error.hpp"

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <string_view>
-#include <utility>
 
 #include "nnet/io/kaldi/nnet1/transfer.hpp"
 #include "nnet/io/kaldi/nnet2.hpp" // IWYU pragma: export

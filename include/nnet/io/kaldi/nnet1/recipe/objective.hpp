@@ -1,7 +1,6 @@
 // Kaldi's objective functions, and the reports that its scripts read.
 #pragma once
 
-#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
