@@ -40,9 +40,12 @@ void read_as(const std::string& file, bool as_script) {
 
 /// An input's length chooses one type of value, so that many inputs are tried in a second.
 void tables(const std::string& bytes) {
-    constexpr std::array readers{read_as<nnet::matrix<float>>, read_as<std::vector<double>>,
-                                 read_as<kaldi::labels>,       read_as<kaldi::posteriors>,
-                                 read_as<float>,               read_as<nnet2::example>};
+    constexpr std::array readers{read_as<nnet::matrix<float>>,
+                                 read_as<std::vector<double>>,
+                                 read_as<kaldi::labels>,
+                                 read_as<kaldi::posteriors>,
+                                 read_as<float>,
+                                 read_as<nnet2::example>};
     readers[bytes.size() % readers.size()](as_file(bytes), stays_in_the_folder(bytes));
     attempt([&] { return detail::ark::parse_rspecifier(bytes, {}); });
     attempt([&] { return detail::ark::parse_wspecifier(bytes, {}); });

@@ -1,5 +1,6 @@
 """Checks that `nnet codegen` prints types that their files load into: `codegen.py NNET -- CXX`."""
 
+import os
 import re
 import sys
 from pathlib import Path
@@ -103,6 +104,7 @@ with Checks() as check:
     code = run(NNET, "codegen", odd).output
     check("x_____evil /* 2 outputs */" in code, "an unknown name stays one identifier", code)
 
+    os.mkfifo(SCRATCH / "pipe")
     tanh = {"name": "tanh", "output": 2}
     for path, words in {
         sealed(
@@ -114,6 +116,7 @@ with Checks() as check:
         ): "too deep",
         write("empty", ""): "empty",
         SCRATCH / "missing": "cannot open it",
+        SCRATCH / "pipe": "is a pipe",
     }.items():
         outcome = attempt(NNET, "codegen", path)
         named = words in outcome.output and path.name in outcome.output

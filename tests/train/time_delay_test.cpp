@@ -195,6 +195,20 @@ TEST_CASE("a step that is not finite spoils neither the model nor the estimates"
     }
 }
 
+TEST_CASE("an epoch forgets the streams of the step before it") {
+    const task::utterance data{32};
+    task::session plain;
+    task::session streamed;
+    plain.trainer.step(data.windows, data.labels);
+    {
+        nnet::stream_state state{streamed.model, nnet::streams{4}};
+        streamed.trainer.step(data.windows, data.labels, {.state = &state});
+    }
+    plain.trainer.epoch(data.windows, data.labels);
+    streamed.trainer.epoch(data.windows, data.labels);
+    CHECK(streamed.parameters() == plain.parameters());
+}
+
 TEST_CASE("the preconditioned optimisers check their options") {
     CHECK_REFUSED("ranks and a period", task::session{{}, nnet::natural_gradient{.rank_out = 0}});
     CHECK_REFUSED("history above 0", nnet::natural_gradient{.history = 0}.check());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <filesystem>
 #include <fstream>
 #include <nnet/io/cslm.hpp>
 #include <nnet/io/kaldi/networks.hpp>
@@ -9,6 +10,7 @@
 #include <nnet/io/safetensors.hpp>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <vector>
 
 namespace tools {
@@ -46,6 +48,8 @@ inline bool is_nnet2(const std::string& path) {
 
 /// The format is told by the first bytes. Kaldi's reader names whatever else it is given.
 inline opened_file open(const source& from) {
+    if (std::error_code ignored; std::filesystem::is_fifo(from.path, ignored))
+        detail::fail(from.path, ": is a pipe, which cannot be read twice; save it to a file first");
     const std::string start = detail::blaming(from.path, [&] {
         std::ifstream in = detail::open_for_reading(from.path);
         return detail::read_up_to(in, 9);

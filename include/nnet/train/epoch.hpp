@@ -180,7 +180,7 @@ bool run_epoch(Training& state, const auto& source, epoch_report& report) {
     if (state.in_epoch) fail("trainer: a callback cannot start an epoch");
     position& place = state.course.position;
     const auto work = [&] {
-        state.main.runner.check_rows_are_examples();
+        state.main.runner.begin_examples();
         state.prepare();
         if (state.take_stop()) return state.save_checkpoint();
         auto pass = source.template open<typename Training::loss_type>(

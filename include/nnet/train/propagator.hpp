@@ -56,6 +56,12 @@ public:
                      "network's sequences; give each batch of streams to step or to evaluate");
     }
 
+    /// Readies a pass over a source, and forgets the streams of the last step.
+    void begin_examples() {
+        check_rows_are_examples();
+        memory.streams = {};
+    }
+
     /// Readies the streams of the next batch, which may be of any size and is not cut.
     template <class T>
     void begin_streams(const Model& model, std::size_t rows, const row_info<T>& info) {

@@ -68,7 +68,7 @@ progress_copy<Training> copy_progress(Training& state) {
 template <class Training>
 void check_at_rest(Training& state) {
     if (state.in_epoch)
-        fail("trainer: a callback cannot restore a trainer; stop() the epoch first");
+        fail("trainer: a callback cannot restore, rewind or distribute it; stop() the epoch first");
     state.prepare();
 }
 

@@ -96,7 +96,7 @@ private:
     statistics_list run(const auto& source, const auto& visit) const {
         std::array<tally_values, head_losses<Loss>::count> taken{};
         together(others, [&] {
-            if (!one_batch) runner->check_rows_are_examples();
+            if (!one_batch) runner->begin_examples();
             runner->memory.check_serves(inside(model->parameters()), "trainer");
             auto sums = ledger<backend_type>::blank(runner->memory);
             auto pass = source.template open<Loss>({inside(*model).heads_on, step_rows}, *runner);

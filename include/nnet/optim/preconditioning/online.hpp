@@ -72,8 +72,11 @@ public:
     }
 
     void restore(std::span<const scalar> from) {
-        refreshes_ = static_cast<std::size_t>(std::clamp<scalar>(from[0], 0, 10));
-        skipped_ = static_cast<std::size_t>(std::clamp<scalar>(from[1], 0, 1 << 24));
+        const auto count = [](scalar stored, scalar most) {
+            return stored > 0 ? static_cast<std::size_t>(std::min(stored, most)) : 0; // NaN too
+        };
+        refreshes_ = count(from[0], 10);
+        skipped_ = count(from[1], 1 << 24);
         rho_ = from[2];
         if (d_.empty()) return;
         std::copy_n(&from[3], d_.size(), d_.begin());
