@@ -24,7 +24,11 @@ CHOICES = {
     "": "portable",
     "-march=haswell": "AVX2",
     "-march=x86-64-v3": "AVX2",
+    "-march=alderlake": "AVX2",
     "-march=x86-64-v4": "AVX-512",
+    "-march=icelake-server": "AVX-512",
+    "-march=sapphirerapids": "AVX-512",
+    "-march=sandybridge": "SSE",
 }
 
 

@@ -6,6 +6,12 @@
 #define HWY_DISABLE_PCLMUL_AES
 #endif
 
+// Highway 1.0 picks this target by itself for Sapphire Rapids and Zen 5, and then stops with an
+// error unless it was asked for.
+#ifndef HWY_WANT_AVX3_DL
+#define HWY_WANT_AVX3_DL
+#endif
+
 // Tiles are arrays of vectors, and vectors whose size is not known cannot be in an array.
 #ifndef HWY_DISABLED_TARGETS
 #define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
