@@ -14,6 +14,7 @@
 #include "nnet/io/onnx.hpp"
 #include "nnet/io/pytorch.hpp"
 #include "nnet/io/safetensors.hpp"
+#include "nnet/io/tensorboard.hpp"
 #include "nnet/nnet.hpp"
 #include "support/user_layers.hpp"
 
@@ -43,11 +44,15 @@ void load(tagger& model, const tensor_file& file,
     pytorch::load(model, stream, options);
 }
 
-/// A user's layer with the name of one of nnet's, and one whose name is no text.
+/// A user's layer with the name of one of nnet's, one whose name is no text, and one like JSON.
 // clang-format off
 struct layer_norm : test::quadratic {};
 struct latin : nnet::activation<latin> {
     static constexpr std::string_view name = "gr\xF6\xDF""er";
+    static constexpr auto formula(auto x) { return x; }
+};
+struct quoted : nnet::activation<quoted> {
+    static constexpr std::string_view name = R"(a"},\n\)";
     static constexpr auto formula(auto x) { return x; }
 };
 // clang-format on
@@ -146,6 +151,21 @@ TEST_CASE("ONNX export names each layer that it cannot write") {
                          "cannot export to ONNX: layer 0 (quadratic), layer 3 (layer_norm)",
                          nnet::argument_error);
     CHECK(out.str().empty());
+}
+
+TEST_CASE("quotes and backslashes in a layer's name stay text") {
+    std::stringstream stream;
+    nnet::save(nnet::model<sequential<nnet::input<2>, quoted>>{nnet::seed{1}}, stream);
+    const auto found = nnet::detail::architecture_in(nnet::detail::read_tensor_file(stream));
+    CHECK(found.layers.at(0).name == quoted::name);
+}
+
+TEST_CASE("a tag that is not UTF-8 leaves an event file as it was") {
+    const scratch_folder folder;
+    const nnet::tensorboard board{folder / "run"};
+    const std::string before = contents(board.path());
+    check_mentions(complaint<nnet::argument_error>([&] { board.scalar("\xFF", 1, 0); }), "UTF-8");
+    CHECK(contents(board.path()) == before);
 }
 
 TEST_CASE("a layer's name that is not UTF-8 is refused in nnet's own words") {

@@ -106,6 +106,7 @@ with Checks() as check:
 
     os.mkfifo(SCRATCH / "pipe")
     tanh = {"name": "tanh", "output": 2}
+    leaky = {"name": "leaky_relu", "output": 2, "settings": {"slope": "inf"}}
     for path, words in {
         sealed(
             SCRATCH / "open", {"input": 2, "seed": 0, "layers": [tanh], "structure": "(.;"}
@@ -114,6 +115,7 @@ with Checks() as check:
             SCRATCH / "deep",
             {"input": 2, "seed": 0, "layers": [tanh], "structure": "(" * 9999 + "."},
         ): "too deep",
+        sealed(SCRATCH / "endless", {"input": 2, "seed": 0, "layers": [leaky]}): "finite",
         write("empty", ""): "empty",
         SCRATCH / "missing": "cannot open it",
         SCRATCH / "pipe": "is a pipe",

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <cmath>
 #include <nnet/io/architecture.hpp>
 #include <nnet/layer/recurrence.hpp>
 #include <nnet/layer/splice.hpp>
@@ -73,8 +74,11 @@ inline std::string argument(char sign, const layer_record& layer) {
         nnet::detail::fail(layer.name, ": expected ", count, count == 1 ? " setting" : " settings",
                            ", found ", layer.settings.size());
     std::vector<std::string> values;
-    for (const auto& [name, value] : layer.settings)
+    for (const auto& [name, value] : layer.settings) {
+        if (!std::isfinite(value))
+            nnet::detail::fail(layer.name, ": expected a finite setting, found ", value);
         values.push_back(nnet::detail::real_text(value));
+    }
     return listed(values);
 }
 

@@ -1,4 +1,4 @@
-// Writes event files for TensorBoard. It needs protozero and Boost.CRC.
+// Writes event files for TensorBoard. It needs protozero, nlohmann/json and Boost.CRC.
 //
 // A file is a series of records: a 64-bit length, its checksum, an `Event` message, its checksum.
 #pragma once
@@ -23,6 +23,7 @@
 #include <vector>
 
 #include "nnet/core/error.hpp"
+#include "nnet/io/json.hpp"
 #include "nnet/io/reading.hpp"
 #include "nnet/loss/statistics.hpp"
 #include "nnet/train/reports.hpp"
@@ -182,6 +183,7 @@ private:
     }
 
     void write_value(std::string_view tag, std::size_t step, const auto& fill) const {
+        detail::json_text(tag); // a string of protobuf must be UTF-8 too
         write(step, [&](protozero::pbf_writer& event) {
             protozero::pbf_writer summary{event, detail::event_field::summary};
             protozero::pbf_writer entry{summary, detail::event_field::value};
