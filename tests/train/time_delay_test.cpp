@@ -201,7 +201,7 @@ TEST_CASE("an epoch forgets the streams of the step before it") {
     task::session streamed;
     plain.trainer.step(data.windows, data.labels);
     {
-        nnet::stream_state state{streamed.model, nnet::streams{4}};
+        nnet::stream_state state{streamed.model, {.streams = 4}};
         streamed.trainer.step(data.windows, data.labels, {.state = &state});
     }
     plain.trainer.epoch(data.windows, data.labels);
