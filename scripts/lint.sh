@@ -26,6 +26,11 @@ lint_tidy() {
     python3 scripts/tidy.py --jobs "$jobs" "${names[@]/#/build/lint/}"
 }
 
+# Each header must compile with nothing before it.
+lint_headers() {
+    env -u NNET_TOOLCHAIN_DEADLINE python3 tests/toolchain/headers_alone.py -- g++
+}
+
 # The files of scripts/ share variables, so they are checked as part of ./dev.
 lint_shell() {
     sources dev .ci/run '*.sh' ':!scripts/' |
@@ -45,7 +50,7 @@ run_lint() {
     need_packages "${build_packages[@]}" clang-19 clang-format-19 clang-tidy-19 git shellcheck \
         python3-venv libboost-context-dev libclang-rt-19-dev
     local check failed=()
-    for check in format shell python tidy; do
+    for check in format shell python headers tidy; do
         echo "== lint: $check"
         "lint_$check" || failed+=("$check")
     done
