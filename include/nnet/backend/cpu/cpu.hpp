@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
-#include <type_traits>
 
 #include "nnet/backend/backend.hpp"
 #include "nnet/backend/precision.hpp"
@@ -17,6 +16,7 @@
 #pragma nv_diagnostic push
 #pragma nv_diag_suppress 1675
 #endif
+#include "nnet/backend/cpu/amx.hpp"
 #include "nnet/backend/cpu/highway.hpp"
 #include "nnet/backend/cpu/kernels.hpp"
 #include "nnet/backend/cpu/one_row.hpp"
@@ -75,7 +75,7 @@ private:
     static const detail::product_kernels& products_in(Precision products) {
         if (products == precision::fp32) return detail::products_of<detail::fp32_terms>;
         if (products != precision::bf16) detail::fail("cpu: expected a precision of fp32 or bf16");
-        return detail::products_of<std::conditional_t<true, detail::bf16_terms, Precision>>;
+        return detail::bf16_products<Precision>();
     }
 
     static_assert(detail::primitives<detail::cpu_kernels>);

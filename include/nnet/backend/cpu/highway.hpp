@@ -48,12 +48,18 @@
 
 // Everything that depends on the instruction set lives in a namespace named after it, so that
 // objects built with different flags can be linked into one program.
-#if defined(__AVX512BF16__) && HWY_TARGET <= HWY_AVX3
-#define NNET_HAS_BF16 1
-#define NNET_ISA HWY_CONCAT(HWY_NAMESPACE, _BF16)
-#else
+#if !defined(__AVX512BF16__) || HWY_TARGET > HWY_AVX3
 #define NNET_HAS_BF16 0
+#define NNET_HAS_AMX 0
 #define NNET_ISA HWY_NAMESPACE
+#elif defined(__AMX_BF16__) && defined(__linux__)
+#define NNET_HAS_BF16 1
+#define NNET_HAS_AMX 1
+#define NNET_ISA HWY_CONCAT(HWY_NAMESPACE, _AMX)
+#else
+#define NNET_HAS_BF16 1
+#define NNET_HAS_AMX 0
+#define NNET_ISA HWY_CONCAT(HWY_NAMESPACE, _BF16)
 #endif
 
 namespace nnet::detail::inline NNET_ISA {

@@ -1,6 +1,7 @@
 // Copies blocks of a product's sides into the order in which the tile kernels read them.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 
@@ -9,6 +10,7 @@
 #include "nnet/backend/cpu/tile.hpp"
 #include "nnet/backend/cpu/vector_lanes.hpp"
 #include "nnet/core/attributes.hpp"
+#include "nnet/core/extent.hpp"
 #include "nnet/core/matrix_view.hpp"
 
 namespace nnet::detail::inline NNET_ISA {
@@ -23,6 +25,10 @@ void pack_across(matrix_view<const float> from, float* to, std::size_t stride) {
             hn::Store(Terms::across(lanes, &from(k, 0), from.stride(), from.rows() - k),
                       float_tag{}, to + lanes.column);
         });
+    }
+    if constexpr (Terms::in_squares) {
+        const std::size_t words = words_for<Terms>(from.rows());
+        std::fill_n(to, (round_up(words, lane_count) - words) * stride, 0.0F);
     }
 }
 
@@ -57,6 +63,29 @@ void pack_along(matrix_view<const float> from, float* to, std::size_t stride) {
         for (std::size_t k = 0; k < from.columns(); k += lane_count * Terms::per_word)
             hn::Store(Terms::along(&from(row, k), from.columns() - k), float_tag{},
                       to + k / Terms::per_word);
+}
+
+/// to[r][w] = from[k][r]: what `pack_along` gives, for a transposed left side.
+template <class Terms>
+void pack_turning(matrix_view<const float> from, float* to, std::size_t stride) {
+    for (std::size_t first = 0; first < from.rows(); first += lane_count * Terms::per_word) {
+        vector_team{0, from.columns()}.sweep([&](auto lanes) NNET_ALWAYS_INLINE {
+            std::array<float_vector, lane_count> square; // NOLINT(*-member-init): set below
+#pragma GCC unroll 16
+            for (std::size_t w = 0; w < lane_count; ++w) {
+                const std::size_t k = first + w * Terms::per_word;
+                square[w] = k < from.rows()
+                                ? Terms::across(lanes, &from(k, 0), from.stride(), from.rows() - k)
+                                : hn::Zero(float_tag{});
+            }
+            transpose(square);
+#pragma GCC unroll 16
+            for (std::size_t r = 0; r < lane_count; ++r)
+                if (r < lanes.count)
+                    hn::Store(square[r], float_tag{},
+                              to + (lanes.column + r) * stride + first / Terms::per_word);
+        });
+    }
 }
 
 /// to[r / height][w][r % height] = from[k][r], for a transposed left side.

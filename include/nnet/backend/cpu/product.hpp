@@ -159,7 +159,8 @@ private:
             for (std::size_t r = 0; r < part_.rows; r += strip_height) {
                 strip.a = left.first + r * left.strip_step;
                 strip.rows = std::min(strip_height, part_.rows - r);
-                strip.sums = whole ? own.data() : &scratch_->sums[c * part_.rows + r * panel_width];
+                strip.sums = whole ? own.data()
+                                   : &scratch_->sums[c * strips * strip_height + r * panel_width];
                 const block place{part_.row + r, strip.rows, panel.column, panel.columns};
                 wishes.clear();
                 wishes.add(next_left, c / panel_width * strips + r / strip_height, all_strips);
@@ -184,7 +185,7 @@ private:
     left_block choose_left(strip_product& strip, std::size_t k, std::size_t depth) const {
         const matrix_view from = stored_block(a, {part_.row, part_.rows, k, depth});
         float* const to = scratch_->left.data();
-        if (a.transposed && (rounds || from.stride() > near_stride)) {
+        if (!Terms::in_squares && a.transposed && (rounds || from.stride() > near_stride)) {
             pack_strips<Terms>(from, to);
             strip.a_row_step = 1;
             strip.a_depth_step = strip_height;
@@ -193,7 +194,10 @@ private:
         if constexpr (rounds) {
             strip.a_row_step = product_scratch::left_stride(strip.depth);
             strip.a_depth_step = 1;
-            pack_along<Terms>(from, to, strip.a_row_step);
+            auto pack = pack_along<Terms>;
+            if constexpr (Terms::in_squares)
+                if (a.transposed) pack = pack_turning<Terms>;
+            pack(from, to, strip.a_row_step);
             return {to, strip.a_row_step};
         }
         strip.a_row_step = a.row_step();

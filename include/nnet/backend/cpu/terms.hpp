@@ -22,6 +22,10 @@ NNET_ALWAYS_INLINE inline float_vector load_at_most(const float* from, std::size
 struct fp32_terms {
     static constexpr std::size_t per_word = 1;
 
+    /// Whether the kernel reads squares of words. It then needs the left side row by row, and zeros
+    /// after the last term.
+    static constexpr bool in_squares = false;
+
     NNET_ALWAYS_INLINE static float_vector multiply_add(float_vector a, float_vector b,
                                                         float_vector sum) {
         return hn::MulAdd(a, b, sum);
@@ -42,6 +46,7 @@ struct fp32_terms {
 /// Terms are rounded to the nearest bf16, ties to even. The earlier one is the word's low half.
 struct bf16_terms {
     static constexpr std::size_t per_word = 2;
+    static constexpr bool in_squares = false;
 
     NNET_ALWAYS_INLINE static float_vector along(const float* from, std::size_t count) {
         return side_by_side(load_at_most(from, count),

@@ -94,7 +94,10 @@ void multiply_strip(const strip_product& given) {
 template <class Terms>
 auto strip_kernel(std::size_t columns) {
     static constexpr auto kernels = []<std::size_t... Index>(std::index_sequence<Index...>) {
-        return std::array{&multiply_strip<Terms, Index + 1>...};
+        if constexpr (Terms::in_squares)
+            return std::array{&Terms::template multiply_strip<Index + 1>...};
+        else
+            return std::array{&multiply_strip<Terms, Index + 1>...};
     }(std::make_index_sequence<panel_vectors>{});
     return kernels[(columns - 1) / lane_count];
 }
