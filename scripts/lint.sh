@@ -47,8 +47,8 @@ lint_python() {
 }
 
 run_lint() {
-    need_packages "${build_packages[@]}" clang-19 clang-format-19 clang-tidy-19 git shellcheck \
-        python3-venv libboost-context-dev libclang-rt-19-dev
+    need_packages "${build_packages[@]}" clang-19 clang-format-19 clang-tidy-22 git shellcheck \
+        python3-venv libboost-context-dev libclang-rt-22-dev
     local check failed=()
     for check in format shell python headers tidy; do
         echo "== lint: $check"

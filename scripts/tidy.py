@@ -85,7 +85,7 @@ def unused_usings(source: Path) -> list[str]:
 def check(number: int, setting: Setting, sources: list[Path]) -> bool:
     unit = setting.build / f"unit_{number}.cpp"
     unit.write_text(join(sources))
-    command: list[str | Path] = ["clang-tidy-19", "--quiet", f"--config-file={setting.config}"]
+    command: list[str | Path] = ["clang-tidy-22", "--quiet", f"--config-file={setting.config}"]
     command += [unit, "--", *shlex.split(" ".join([*setting.libraries, setting.flags]))]
     command += [f"-iquote{folder}" for folder in sorted({source.parent for source in sources})]
     result = subprocess.run(command, cwd=setting.build, capture_output=True, text=True, check=False)

@@ -132,7 +132,8 @@ public:
         for (std::size_t row = 0; row < size; ++row)
             REQUIRE(::mprotect(static_cast<char*>(start_) + row * stride_bytes, page,
                                PROT_READ | PROT_WRITE) == 0);
-        view = {static_cast<float*>(start_) + page / sizeof(float) - size, size, size,
+        const std::size_t page_floats = page / sizeof(float);
+        view = {static_cast<float*>(start_) + page_floats - size, size, size,
                 stride_bytes / sizeof(float)};
     }
     fenced_matrix(const fenced_matrix&) = delete;

@@ -8,6 +8,7 @@
 #include <sstream>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "io/support.hpp"
@@ -182,7 +183,7 @@ TEST_CASE("every 16-bit number comes back from its value") {
             const float value = format.value(static_cast<std::uint16_t>(code));
             if (!std::isfinite(value)) continue;
             ++finite;
-            if (format.bits(value) == code) ++kept;
+            if (std::cmp_equal(format.bits(value), code)) ++kept;
         }
         CHECK(finite == 0x10000 - (2 << format.fraction_bits));
         CHECK(kept == finite);

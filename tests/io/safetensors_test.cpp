@@ -77,6 +77,7 @@ std::string with_architecture(const std::string& from, const std::string& to) {
 }
 
 struct decimal_comma : std::numpunct<char> {
+protected:
     char do_decimal_point() const override { return ','; }
     char do_thousands_sep() const override { return '.'; }
     std::string do_grouping() const override { return "\1"; }

@@ -138,6 +138,7 @@ TEST_CASE("a typed network is saved for Kaldi, and loads again") {
 
     const nnet1::description file = nnet1::read(path);
     std::vector<nnet1::kind> kinds;
+    kinds.reserve(file.components.size());
     for (const nnet1::component& one : file.components) kinds.push_back(one.type);
     using enum nnet1::kind;
     CHECK(kinds == std::vector{splice, affine, parametric_relu, blstm, recurrent, dropout,

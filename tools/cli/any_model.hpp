@@ -64,6 +64,7 @@ inline any_model model_in(const detail::architecture& found, const detail::tenso
     network.place_tensors();
     detail::check_fit(file, found, network);
     std::vector<detail::ir::exporter> exporters;
+    exporters.reserve(found.layers.size());
     for (const detail::layer_record& record : found.layers)
         exporters.push_back(
             is_own(record.name)

@@ -20,13 +20,14 @@ using detail::text;
 inline std::string harmless(std::string_view name) {
     constexpr std::size_t longest = 200;
     std::string shown;
-    for (const unsigned char byte : name) {
+    for (const char each : name) {
+        const auto byte = static_cast<unsigned char>(each);
         const bool continues = (byte & 0xC0U) == 0x80;
         if (shown.size() >= longest && !continues) return shown + "...";
         if (continues && byte < 0xA0 && shown.ends_with('\xC2'))
             shown.back() = '?';
         else
-            shown += byte < 0x20 || byte == 0x7F ? '?' : static_cast<char>(byte);
+            shown += byte < 0x20 || byte == 0x7F ? '?' : each;
     }
     return shown;
 }

@@ -63,7 +63,7 @@ int run(const program& chosen, const std::vector<std::string>& arguments) {
 
 } // namespace
 
-int main(int count, char** words) {
+int main(int count, char** words) try {
     for (int at = 0; at < std::min(count, 2); ++at) {
         const std::string name = std::filesystem::path{words[at]}.filename();
         const auto* const found = std::ranges::find(programs, name, &program::name);
@@ -73,4 +73,7 @@ int main(int count, char** words) {
     for (const program& one : programs)
         std::cerr << "  " << one.name << ": " << one.purpose << '\n';
     return 1;
+} catch (const std::exception& fault) {
+    std::cerr << "nnet-kaldi: " << fault.what() << '\n';
+    return 255;
 }

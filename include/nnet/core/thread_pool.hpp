@@ -74,7 +74,7 @@ private:
 
         void notify() {
             if (sleepers_ == 0) return;
-            const std::lock_guard lock{mutex_};
+            const std::scoped_lock lock{mutex_};
             changed_.notify_all();
         }
 

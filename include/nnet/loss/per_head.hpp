@@ -30,7 +30,7 @@ struct head_losses {
 };
 
 template <class Loss>
-    requires requires { std::tuple_size<Loss>::value; }
+    requires requires { typename std::tuple_size<Loss>::type; }
 struct head_losses<Loss> {
     static constexpr bool several = true;
     static constexpr std::size_t count = std::tuple_size_v<Loss>;
@@ -41,8 +41,10 @@ struct head_losses<Loss> {
     template <std::size_t Head, class List>
     static const auto& of(const List& list) {
         static_assert(
-            requires { requires std::tuple_size<List>::value == count; },
-            "nnet: pass the targets of each head in one tuple: std::tie(a, b)");
+            requires {
+                requires std::tuple_size<List> {}
+                () == count;
+            }, "nnet: pass the targets of each head in one tuple: std::tie(a, b)");
         return std::get<Head>(list);
     }
 };

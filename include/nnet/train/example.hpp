@@ -62,8 +62,10 @@ auto parts_of(const Element& element) {
         return std::tie(element.input, element.target, element.weight);
     } else {
         static_assert(
-            requires { requires std::tuple_size<Element>::value / 2 == 1; },
-            "nnet: a stream's elements are nnet::example, or tuples (input, target[, weight])");
+            requires {
+                requires std::tuple_size<Element> {}
+                () / 2 == 1;
+            }, "nnet: a stream's elements are nnet::example, or tuples (input, target[, weight])");
         static constexpr float one = 1;
         if constexpr (std::tuple_size_v<Element> == 2)
             return std::tie(std::get<0>(element), std::get<1>(element), one);

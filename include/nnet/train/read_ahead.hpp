@@ -54,7 +54,7 @@ private:
     using queue = std::vector<std::size_t>;
 
     void change(const std::function<void()>& action) {
-        const std::lock_guard lock{mutex_};
+        const std::scoped_lock lock{mutex_};
         action();
         changed_.notify_all();
     }

@@ -33,7 +33,7 @@ struct watched {
 
         auto next(Runner& runner, std::size_t hand) {
             const auto batch = inner_.next(runner, hand);
-            const std::lock_guard lock{mutex_};
+            const std::scoped_lock lock{mutex_};
             if (batch.rows() > 0)
                 (*given_.read)(batch.input, targets_of(batch.heads),
                                given_.model->forward(batch.input, work_));

@@ -70,7 +70,7 @@ struct gain {
     static constexpr std::string_view name = "gain";
     static constexpr nnet::needs backward_needs = nnet::needs::input;
     static constexpr bool row_wise = true;
-    static constexpr std::size_t scale_parameter = 0;
+    [[maybe_unused]] static constexpr std::size_t scale_parameter = 0;
     float unused = 1;
 
     static constexpr auto settings() { return std::array{nnet::setting{"unused", &gain::unused}}; }
@@ -495,7 +495,7 @@ TEST_CASE("release 0.1: training, schedules, reports and checkpoints") {
     });
     trainer.on_epoch(
         [](const nnet::epoch_report& report) { CHECK(report.steps == 2 * report.epoch); });
-    nnet::tensorboard board{scratch / "logs"};
+    const nnet::tensorboard board{scratch / "logs"};
     board.watch(trainer, 1);
     board.scalar("loss", 1, 0);
     board.histogram("input", x.flat(), 0);

@@ -101,7 +101,7 @@ private:
         turn(const turn&) = delete;
         turn& operator=(const turn&) = delete;
         ~turn() {
-            const std::lock_guard lock{estimate->mutex_};
+            const std::scoped_lock lock{estimate->mutex_};
             if (read != nullptr) --read->users;
             if (written != nullptr) estimate->refreshing_ = false;
         }

@@ -30,7 +30,7 @@ public:
 
     ~background_sums() {
         {
-            const std::lock_guard lock{mutex_};
+            const std::scoped_lock lock{mutex_};
             ending_ = true;
         }
         changed_.notify_one();
@@ -38,7 +38,7 @@ public:
     }
 
     void start(std::span<scalar> values) {
-        const std::lock_guard lock{mutex_};
+        const std::scoped_lock lock{mutex_};
         MPI_Iallreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()),
                        mpi_type<scalar>(), MPI_SUM, group_->handle(), &pending_.emplace_back());
         changed_.notify_one();
@@ -46,7 +46,7 @@ public:
 
     /// After it, and until the next `start`, the thread leaves MPI alone.
     void finish() {
-        const std::lock_guard lock{mutex_};
+        const std::scoped_lock lock{mutex_};
         MPI_Waitall(static_cast<int>(pending_.size()), pending_.data(), MPI_STATUSES_IGNORE);
         pending_.clear();
     }

@@ -137,7 +137,7 @@ private:
                 },
                 detail::inside(owner_->model_).layers[layer]);
             const matrix<double> found = detail::on_host(backend, sums);
-            const std::lock_guard lock{owner_->statistics_mutex_};
+            const std::scoped_lock lock{owner_->statistics_mutex_};
             if (to.value_sums.empty() || (sloped && to.slope_sums.empty())) {
                 to.value_sums.clear();
                 to.count = 0;

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "nnet/io/kaldi/nnet1/recipe/utterances.hpp"
@@ -93,7 +94,7 @@ private:
         net1::check_finite(one.frames, "features");
         net1::check_finite(one.speaker, "values for the speaker");
         for (const auto [id, weight] : one.labels.view().entries) {
-            if (static_cast<std::size_t>(id) >= outputs_)
+            if (id < 0 || std::cmp_greater_equal(id, outputs_))
                 fail("expected labels from 0 to ", outputs_ - 1, ", found ", id);
             if (!std::isfinite(weight)) fail("expected a finite weight, found ", weight);
         }

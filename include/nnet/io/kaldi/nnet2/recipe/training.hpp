@@ -49,7 +49,7 @@ kaldi::nnet2::pass_result run_pass(const description& model, std::string_view ex
     std::mutex reporting;
     std::atomic<bool> failed = false;
     const auto next = [&](minibatch& rows) {
-        const std::lock_guard lock{reading};
+        const std::scoped_lock lock{reading};
         return !failed && reader.read(rows);
     };
     thread_pool{options.threads}.run(options.threads, [&](std::size_t, std::size_t) {
@@ -61,7 +61,7 @@ kaldi::nnet2::pass_result run_pass(const description& model, std::string_view ex
                 std::future<bool> coming = std::async(std::launch::async, next, std::ref(ahead));
                 const kaldi::nnet2::scores own = step(rows);
                 more = coming.get();
-                const std::lock_guard lock{reporting};
+                const std::scoped_lock lock{reporting};
                 sums += own;
                 if (options.on_minibatch) options.on_minibatch(own);
             }
