@@ -1,13 +1,10 @@
 // Measures one core's fp32 multiply-add peak, and prints it in GFLOP/s as the last line.
 
-// Without this, Highway falls back to SSSE3 under -march=x86-64-v3 and -v4.
-#define HWY_DISABLE_PCLMUL_AES
-#include <hwy/highway.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <iostream>
+#include <nnet/backend/cpu/highway.hpp>
 #include <utility>
 
 namespace {
