@@ -168,6 +168,7 @@ private:
         return taken;
     }
 
+    // NOLINTNEXTLINE(bugprone-exception-escape): a fiber has no caller to throw to.
     [[noreturn]] void carry() noexcept {
         for (;;) {
             (*body_)();
