@@ -146,9 +146,10 @@ private:
         const left_block left = depth > 0 ? choose_left(strip, k, depth) : left_block{};
         const std::size_t strips = divide_up(part_.rows, strip_height);
         const std::size_t all_strips = strips * divide_up(part_.columns, panel_width);
-        const auto next_left = left.first == scratch_->left.data() && is_large(a.view.size())
-                                   ? left_after(k, last)
-                                   : view{};
+        const bool packed = left.first == scratch_->left.data();
+        const auto next_left = packed && is_large(a.view.size()) ? left_after(k, last) : view{};
+        // Much of a side that is read where it lies was written by other cores.
+        const bool fetches_strips = !packed && !a.transposed && depth > near_stride;
 
         for (std::size_t c = 0; c < part_.columns; c += panel_width) {
             const block panel{k, depth, part_.column + c, std::min(panel_width, part_.columns - c)};
@@ -164,6 +165,8 @@ private:
                 const block place{part_.row + r, strip.rows, panel.column, panel.columns};
                 wishes.clear();
                 wishes.add(next_left, c / panel_width * strips + r / strip_height, all_strips);
+                if (fetches_strips && c == 0)
+                    wishes.add(stored_block(a, {place.row + strip_height, strip_height, k, depth}));
                 wishes.add(next_right, r / strip_height, strips);
                 if (last && fetches_results) epilogue.wish(place, wishes);
                 kernel(strip);
