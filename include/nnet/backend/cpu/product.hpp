@@ -155,8 +155,7 @@ private:
             const block panel{k, depth, part_.column + c, std::min(panel_width, part_.columns - c)};
             const auto kernel = strip_kernel<Terms>(panel.columns);
             if (depth > 0) choose_panel(strip, panel);
-            const auto next_right =
-                is_large(b.view.size()) && b.held == nullptr ? panel_after(panel, last) : view{};
+            const view next_right = panel_after(panel, last);
             for (std::size_t r = 0; r < part_.rows; r += strip_height) {
                 strip.a = left.first + r * left.strip_step;
                 strip.rows = std::min(strip_height, part_.rows - r);
@@ -230,6 +229,7 @@ private:
     // What this thread is likely to read next. Beyond its own block, that is a guess.
 
     [[nodiscard]] matrix_view<const float> panel_after(const block& now, bool last) const {
+        if (!is_large(b.view.size()) || b.held != nullptr) return {};
         const bool goes_right = now.column + panel_width < part_.column + part_.columns;
         block next{now.row, now.rows, now.column + panel_width, panel_width};
         if (!goes_right && last) next = {0, step_, next.column, panel_width};
