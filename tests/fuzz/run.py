@@ -77,4 +77,5 @@ with TemporaryDirectory(prefix="nnet-") as name:
         stdin=subprocess.DEVNULL,
         check=False,
     )
-sys.exit(outcome.returncode)
+# libFuzzer reports a crash as 77, which Meson would take for a skipped test.
+sys.exit(1 if outcome.returncode else 0)

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <filesystem>
+#include <sstream>
 #include <string>
 #include <vector>
 
@@ -86,6 +87,22 @@ TEST_CASE("a faulty config or another kind of file is named, with its place") {
         write_file(name, text);
         check_mentions(complaint([&] { return nnet2::read(name); }), words);
     }
+}
+
+TEST_CASE("statistics beyond a float are neither read nor written") {
+    const auto with_sum = [](const std::string& sum) {
+        std::istringstream in{
+            "<Nnet> <NumComponents> 1 <Components> <TanhComponent> <Dim> 1 "
+            "<ValueSum> [ " +
+            sum + " ] <DerivSum> [ 1 ] <Count> 1 </TanhComponent> </Components> </Nnet>"};
+        return nnet2::read(in);
+    };
+    check_mentions(complaint([&] { return with_sum("1e39"); }), "finite statistics");
+    nnet2::description model = with_sum("1e38");
+    model.components[0].value_sums[0] *= 10;
+    std::ostringstream out;
+    CHECK_THROWS_AS(nnet2::write(out, model), nnet::non_finite_error);
+    CHECK(out.str().empty());
 }
 
 TEST_CASE("examples are written as Kaldi writes them") {

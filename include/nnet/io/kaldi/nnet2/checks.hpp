@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "nnet/core/shares.hpp"
 #include "nnet/io/kaldi/nnet1/checks.hpp"
 #include "nnet/io/kaldi/nnet2/description.hpp"
 #include "nnet/io/kaldi/nnet2/schema.hpp"
@@ -116,9 +117,8 @@ inline void complete(component& c) {
     if (c.outputs == 0) c.outputs = widths.output;
 }
 
-template <class T>
-void check_finite(std::span<const T> values, std::string_view what) {
-    for (const T value : values)
+inline void check_finite(std::span<const float> values, std::string_view what) {
+    for (const float value : values)
         if (!std::isfinite(value))
             fail<non_finite_error>("expected finite ", what, ", found ", value);
 }
@@ -150,10 +150,10 @@ inline void check_component(const component& c) {
     if (c.trains() || c.type == kind::fixed_affine)
         check_equal(c.weights.rows(), c.bias.size(), "biases");
     check_finite(c.weights.flat(), "weights");
-    check_finite<float>(c.bias, "values");
+    check_finite(c.bias, "values");
     for (const auto* sums : {&c.value_sums, &c.slope_sums}) {
         if (!sums->empty()) check_equal(c.outputs, sums->size(), "statistics");
-        check_finite<double>(*sums, "statistics");
+        check_finite(rounded_to<float>(*sums), "statistics"); // as a file holds them
     }
 }
 
@@ -179,7 +179,7 @@ inline void check(const description& model) {
         });
     }
     if (!model.priors.empty()) net2::check_equal(model.outputs(), model.priors.size(), "priors");
-    net2::check_finite<float>(model.priors, "priors");
+    net2::check_finite(model.priors, "priors");
 }
 
 } // namespace nnet::kaldi::nnet2
