@@ -1,5 +1,6 @@
 # Runs the format checks and linters, for `./dev lint`.
 
+lint_checks=(format shell python headers tidy)
 python_linters=(ruff==0.17.8 mypy==2.5.0)
 
 # sources PATTERN...: the matching files that git does not ignore, each ended by a NUL.
@@ -46,11 +47,16 @@ lint_python() {
         sources '*.py' ':!tests/' ':!*/test.py' | xargs -0r "$bin/mypy"
 }
 
+# run_lint [CHECK...]: all of them by default.
 run_lint() {
+    local check failed=()
+    (($#)) || set -- "${lint_checks[@]}"
+    for check; do
+        [[ " ${lint_checks[*]} " == *" $check "* ]] || usage_error "unknown check '$check'"
+    done
     need_packages "${build_packages[@]}" clang-19 clang-format-19 clang-tidy-22 git shellcheck \
         python3-venv libboost-context-dev libclang-rt-22-dev
-    local check failed=()
-    for check in format shell python headers tidy; do
+    for check; do
         echo "== lint: $check"
         "lint_$check" || failed+=("$check")
     done
