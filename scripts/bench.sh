@@ -9,7 +9,10 @@ openblas=${XDG_CACHE_HOME:-$HOME/.cache}/nnet/openblas
 run_bench() {
     need_packages "${build_packages[@]}"
     [[ " $* " == *" --help "* ]] && exec python3 bench/compare.py --help
-    need_peers torch:pytorch-cpu jax:jax 'jaxlib:jaxlib=*=cpu*' onnx:onnx onnxruntime:onnxruntime
+    need_peers torch:pytorch-cpu jax:jax 'jaxlib:jaxlib=*=cpu*' onnx:onnx onnxruntime:onnxruntime \
+        timm:timm pip:pip
+    # Their makers publish these on PyPI.
+    peers_have pnnx || "$peers/bin/python" -m pip install --quiet --no-deps ncnn openvino pnnx
     [[ -x $kaldi/bin/nnet-train-frmshuff ]] || conda_install "$kaldi" 'kaldi=*=cpu*'
     [[ -e $openblas/lib/libopenblas.so.0 ]] || conda_install "$openblas" libopenblas
     configure native

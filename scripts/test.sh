@@ -10,8 +10,8 @@ install_readers() {
     build/readers/bin/pip install --quiet --disable-pip-version-check --no-compile \
         "${python_readers[@]}" || return
     # Without an installer, the checks against these report themselves as skipped.
-    need_peers torch:pytorch-cpu safetensors:safetensors onnx:onnx onnxruntime:onnxruntime ||
-        (($? == 77))
+    need_peers torch:pytorch-cpu safetensors:safetensors onnx:onnx onnxruntime:onnxruntime \
+        timm:timm || (($? == 77))
 }
 
 # test_configuration NAME: leaves Meson's log of results, or none if the build fails.

@@ -73,6 +73,18 @@ test_groups = {
       'data/source_test.cpp',
     ],
   },
+  'images': {
+    'generic': [], # the first is among CUDA's own, since the generic ones are too many for one unit
+    'cpu': [
+      'layer/image_test.cpp',
+      'train/image_training_test.cpp',
+      'data/augmentation_test.cpp',
+    ],
+  },
+  'sequences': {
+    'generic': [], # likewise
+    'cpu': ['train/sequence_data_test.cpp'],
+  },
   'release': {
     'generic': [],
     'cpu': [

@@ -1,5 +1,5 @@
-// All of nnet that needs only Boost.Hana and Highway. CUDA, natural gradient and file formats have
-// headers of their own.
+// All of nnet that needs only Boost.Hana and Highway. Images, batch norm, CUDA, natural gradient
+// and file formats have headers of their own.
 #pragma once
 
 #include "nnet/core/hide_macros.hpp"
@@ -36,6 +36,7 @@
 #include "nnet/loss/binary_cross_entropy.hpp"
 #include "nnet/loss/cross_entropy.hpp"
 #include "nnet/loss/huber.hpp"
+#include "nnet/loss/label_smoothing.hpp"
 #include "nnet/loss/scoring.hpp"
 #include "nnet/loss/short_list.hpp"
 #include "nnet/loss/squared_error.hpp"

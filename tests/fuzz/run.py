@@ -47,10 +47,28 @@ def architectures(path):
         yield {"input": 8, "seed": 1, "layers": [layer, layer], "structure": "{.;.;}"}
 
 
+def image_architectures():
+    window = [2, 2, 1, 1, 0, 0, 0] * 2
+    epsilon = {"epsilon": "1e-05"}
+    for layer in (
+        {"name": "conv2d", "sizes": [*window, 2, 1]},
+        {"name": "transposed_conv2d", "sizes": [*window, 0, 0]},
+        {"name": "max_pool", "sizes": [*window, 1, 0]},
+        {"name": "average_pool", "sizes": [*window, 1, 1]},
+        {"name": "resize", "sizes": [5, 2, 1]},
+        {"name": "batch_norm", "settings": {**epsilon, "momentum": "0.1"}},
+        {"name": "group_norm", "sizes": [2], "settings": epsilon},
+        {"name": "flatten", "output": 48},
+    ):
+        layers = [{"output": 4, "built_in": True} | layer]
+        yield {"input": 4, "image": [3, 4], "seed": 1, "layers": layers}
+
+
 def prepare(folder, target):
     seeds = [path.read_bytes() for path in files(SEEDS[target])]
     if target == "safetensors":
         seeds += [json.dumps(a).encode() for p in files(SEEDS[target]) for a in architectures(p)]
+        seeds += [json.dumps(a).encode() for a in image_architectures()]
     if target == "tables":  # its length chooses among six readers
         seeds = [seed + b"\n" * more for seed in seeds for more in range(6)]
     (folder / "corpus").mkdir()

@@ -12,11 +12,11 @@
 #include <string>
 #include <string_view>
 
+#include "nnet/images.hpp"
 #include "nnet/io/kaldi/networks.hpp"
 #include "nnet/io/kaldi/nnet2/networks.hpp"
 #include "nnet/io/onnx.hpp"
 #include "nnet/io/safetensors.hpp"
-#include "nnet/nnet.hpp"
 
 namespace fuzz {
 
@@ -66,7 +66,10 @@ using beyond_nnet2 =
             gru<dynamic>, rnn<dynamic>, projected_lstm<dynamic, dynamic>,
             reversed<projected_lstm<dynamic, dynamic>>, length_norm, parametric_relu,
             average_pooling<dynamic, dynamic, dynamic>, frame_pooling<dynamic>, kl_hmm<dynamic>,
-            sentence_mean, basis_mixture<dynamic>>;
+            sentence_mean, basis_mixture<dynamic>, conv2d<dynamic, dynamic>,
+            transposed_conv2d<dynamic, dynamic>, max_pool<dynamic>, average_pool<dynamic>,
+            resize<dynamic, dynamic, interpolation::bilinear>, flatten, unflatten<dynamic, dynamic>,
+            batch_norm, group_norm<dynamic>>;
 } // namespace layers
 
 using any_model =
@@ -84,7 +87,8 @@ inline void use(const std::optional<any_model>& model) {
 
     const auto is_small = [](const nnet::layer_info& layer) {
         return std::ranges::all_of(layer.sizes, [](std::size_t size) { return size < 100; }) &&
-               std::max(layer.widths.input, layer.widths.output) < 100;
+               std::max(layer.widths.input, layer.widths.output) < 100 &&
+               std::max(layer.input_image.pixels(), layer.output_image.pixels()) < 100;
     };
     if (model->layers().size() > 100 || !std::ranges::all_of(model->layers(), is_small)) return;
     const nnet::matrix<std::int32_t> tokens(2, model->token_count());

@@ -111,12 +111,14 @@ class Onnx(Case):
                 "modules", {"tokens": self.random.integers(-1, 11, (frames, batch, 2))}
             )
             self.check_network("causal", {"input": self.reals(frames, batch, 3)})
+            self.check_network("pooled", {"input": self.reals(frames, batch, 3)})
 
     def test_ragged_batches_agree_even_in_their_padding(self) -> None:
         lengths = {"lengths": np.array([8, 1, 0, 5])}
         tokens = self.random.integers(11, size=(8, 4, 2))
         self.check_network("modules", {"tokens": tokens} | lengths, RAGGED)
         self.check_network("causal", {"input": self.reals(8, 4, 3)} | lengths, RAGGED)
+        self.check_network("pooled", {"input": self.reals(8, 4, 3)} | lengths, RAGGED)
 
     def test_chunks_give_what_the_whole_gives(self) -> None:
         x = self.reals(15, 2, 3)

@@ -9,7 +9,7 @@
 #include <nnet/io/pytorch.hpp>
 #include <nnet/io/safetensors.hpp>
 #include <nnet/layer/mish.hpp>
-#include <nnet/nnet.hpp>
+#include <nnet/sequences.hpp>
 #include <random>
 #include <string>
 #include <vector>
@@ -42,7 +42,8 @@ using relu_rnn = nnet::rnn<dynamic, nnet::relu>;
 using plain_dropout = nnet::dropout<0.25, nnet::scaling::at_evaluation>;
 
 using network =
-    nnet::runtime<nnet::affine<dynamic>, nnet::linear<dynamic>, nnet::embedding<dynamic, dynamic>,
+    nnet::runtime<nnet::mean_over_time, nnet::max_over_time, nnet::first_frame, nnet::last_frame,
+                  nnet::affine<dynamic>, nnet::linear<dynamic>, nnet::embedding<dynamic, dynamic>,
                   nnet::padded_splice<dynamic>, nnet::splice<dynamic>, nnet::gru<dynamic>,
                   reversed<nnet::gru<dynamic>>, nnet::lstm<dynamic>, reversed<nnet::lstm<dynamic>>,
                   nnet::lstm<dynamic, dynamic>, reversed<nnet::lstm<dynamic, dynamic>>, peeping,
@@ -131,6 +132,15 @@ parts causal() {
          parts{}.add(relu_rnn{}, {3})});
 }
 
+parts pooled() {
+    const auto head = [](auto pooling) { return parts{}.add(pooling).add(affine, {2}); };
+    return parts{3}
+        .add(affine, {4})
+        .add_split({parts{}.add(gru, {2}), head(nnet::mean_over_time{}),
+                    head(nnet::max_over_time{}), head(nnet::first_frame{}),
+                    parts{}.add(nnet::last_frame{})});
+}
+
 parts branches() {
     const parts twice = parts{}.add_shared(0, parts{}.add(affine, {13}));
     return parts{6}
@@ -181,7 +191,8 @@ int main() try {
     const std::map<std::string, parts (*)()> networks{
         {"modules", modules},       {"sequential", sequential}, {"tied", tied},
         {"causal", causal},         {"branches", branches},     {"far_out", far_out},
-        {"row_layers", row_layers}, {"wavenet", wavenet},       {"formulas", formulas}};
+        {"row_layers", row_layers}, {"wavenet", wavenet},       {"formulas", formulas},
+        {"pooled", pooled}};
     const json job = json::parse(std::cin);
     nnet::model<network> model{nnet::seed{1}, networks.at(job.at("network"))()};
     std::vector<float> values(model.parameter_count());

@@ -11,3 +11,12 @@ foreach tool, modules : {'pytorch': 'torch safetensors', 'onnx': 'onnx onnxrunti
     timeout: 300,
   )
 endforeach
+
+image_bridge = executable('image_bridge', 'image_bridge.cpp', dependencies: nnet_io_dep, override_options: quick_options)
+test(
+  'images',
+  with_peers,
+  args: ['torch safetensors onnx onnxruntime', files('images.py'), nnet_program, image_bridge],
+  suite: 'toolchain',
+  timeout: 300,
+)

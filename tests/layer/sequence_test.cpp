@@ -438,8 +438,6 @@ TEST_CASE("a trainer never cuts or shuffles a sequence") {
     CHECK_REFUSED("would cut and shuffle the frames", trainer.epoch(rows));
     CHECK_REFUSED("would cut and shuffle the frames", trainer.evaluate(rows));
     CHECK_REFUSED("the trainer's batch is 4", trainer.step(x, targets));
-    CHECK_REFUSED("accumulate would cut",
-                  nnet::trainer{net, nnet::squared_error{}, nnet::sgd{}, {.accumulate = 2}});
     CHECK(net.parameters().flat() == before);
     tested backend;
     const floats whole{infer(net, exact(x))};

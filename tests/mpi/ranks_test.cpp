@@ -11,7 +11,9 @@
 
 #include "io/support.hpp"
 #include "nnet/io/checkpoint.hpp"
+#include "nnet/norms.hpp"
 #include "nnet/train/mpi.hpp"
+#include "support/utterances.hpp"
 #include "support/values.hpp"
 #include "train/session.hpp"
 #ifdef NNET_TEST_CUDA
@@ -176,6 +178,36 @@ TEST_CASE("a job that one rank stops resumes from rank 0's checkpoint to the sam
     }
 }
 
+TEST_CASE("ranks share the mean over sequences, and resume within their chunks to the same bits") {
+    const speech::utterances data{11};
+    const auto own = [](auto all) { return std::move(all).part(rank(), world().size()); };
+    speech::model alone = speech::classifier();
+    speech::trainer{alone, {}, {.learn_rate = 1}}.epoch(data.whole());
+    speech::model shared = speech::classifier();
+    speech::trainer together{shared, {}, {.learn_rate = 1}};
+    nnet::mpi::distribute(together);
+    together.epoch(own(data.whole()));
+    CHECK(error(speech::parameters_of(shared), speech::parameters_of(alone)) <= float_tolerance);
+
+    for (const std::size_t average_every : {0U, 2U}) {
+        const io_test::scratch_folder folder;
+        const auto trained = [&](bool resumes) {
+            speech::model net = speech::tagger();
+            speech::trainer teacher{net, {}, {.learn_rate = 0.5F}, {.batch = 2}};
+            nnet::mpi::distribute(teacher, {.average_every = average_every});
+            if (resumes) nnet::load(teacher, folder / "run");
+            if (!resumes && rank() == 0)
+                teacher.on_step(2, [&](const nnet::progress& now) {
+                    if (now.steps == 2) nnet::save(teacher, folder / "run");
+                });
+            teacher.fit(own(data.by_frame({.chunk = 2})), {.epochs = 2});
+            return speech::parameters_of(net);
+        };
+        const table unbroken = trained(false);
+        CHECK(trained(true) == unbroken);
+    }
+}
+
 TEST_CASE("an exception on one rank reaches all, and none is left waiting") {
     const quadrants good{24};
     const std::string culprit = "rank " + std::to_string(world().size() - 1) + ": ";
@@ -231,6 +263,24 @@ TEST_CASE("a callback on rank 0 alone may save, and is refused an evaluation") {
     run.trainer.epoch(data.all());
     CHECK(folder.entry_count() == (rank() == 0 ? 1 : 0));
     CHECK_REFUSED("different calls", run.trainer.epoch(data.all()));
+}
+
+TEST_CASE("batch norm's running statistics weigh each rank's batch by its rows") {
+    using network = nnet::sequential<nnet::input<1>, nnet::batch_norm>;
+    nnet::model<network, tested> model{nnet::seed{1}};
+    nnet::trainer trainer{model, nnet::squared_error{}, nnet::sgd{}};
+    nnet::mpi::distribute(trainer);
+    // Rank r has 2 (r + 1) rows, of 10 r +- 1.
+    nnet::matrix<float> x(2 * (rank() + 1), 1);
+    for (std::size_t row = 0; row < x.rows(); ++row)
+        x(row, 0) = static_cast<float>(10 * rank() + row % 2 * 2) - 1;
+    trainer.step(x, x);
+    const bool two = world().size() == 2;
+    const double mean = two ? 40.0 / 6 : 400.0 / 20;
+    const double variance = two ? (4 + 16.0 / 3) / 6 : (4 + 16.0 / 3 + 36.0 / 5 + 64.0 / 7) / 20;
+    CHECK(error(model.parameters().get(0, "running_mean")(0, 0), 0.1 * mean) <= float_tolerance);
+    CHECK(error(model.parameters().get(0, "running_var")(0, 0), 0.9 + 0.1 * variance) <=
+          float_tolerance);
 }
 
 #ifndef NNET_TEST_CUDA

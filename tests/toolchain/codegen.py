@@ -30,8 +30,24 @@ ALL_LAYERS = """nnet::sequential<nnet::input<5>,
     nnet::remember<"skip">, nnet::product<nnet::tanh, nnet::sigmoid>, nnet::slice_columns<0, 4>,
     nnet::sum<nnet::sequential<>, nnet::recall<"skip">>,
     nnet::split<nnet::log_softmax,
+        nnet::concat<nnet::mean_over_time, nnet::max_over_time, nnet::first_frame,
+            nnet::last_frame>,
         nnet::split<nnet::block_softmax<1, 3>, nnet::class_softmax<2, 3>>>>"""
 
+IMAGE_LAYERS = """nnet::sequential<nnet::image<9, 8, 4>,
+    nnet::conv2d<4, nnet::sides{3, 2},
+        nnet::conv2d_options{.stride = {1, 2}, .padding = {{0, 1}, nnet::same}, .groups = 2}>,
+    nnet::conv1d<4, 2,
+        nnet::conv1d_options{.padding = {1, 0}, .dilation = 2, .groups = nnet::depthwise}>,
+    nnet::transposed_conv2d<2, 3,
+        nnet::conv2d_options{.stride = 2, .padding = 1, .output_padding = 1, .bias = false}>,
+    nnet::transposed_conv1d<2, 2>, nnet::batch_norm, nnet::without_weights<nnet::group_norm<2>>,
+    nnet::max_pool<2>,
+    nnet::average_pool<3, nnet::pool_options{.stride = 1, .padding = 1, .counts_padding = false}>,
+    nnet::upsample<nnet::sides{2, 1}, nnet::interpolation::bilinear>,
+    nnet::adaptive_average_pool<2, 3>,
+    nnet::resize<5, 4, nnet::interpolation::nearest>, nnet::instance_norm, nnet::scalar_prelu,
+    nnet::flatten, nnet::unflatten<2, 2>, nnet::global_max_pool, nnet::global_average_pool>"""
 
 # Every layer that only nnet2's files bring.
 NNET2_CONFIG = """SpliceComponent input-dim=5 context=-1:0:2 const-component-dim=2
@@ -69,12 +85,14 @@ def loader(number: int, path: Path, *flags: str) -> tuple[list[str], str]:
 with Checks() as check:
     build_and_run(
         "writer",
-        "#include <nnet/io/safetensors.hpp>\n#include <nnet/nnet.hpp>\n"
-        "#include <nnet/layer/mish.hpp>\n"
-        f'int main() {{ nnet::save(nnet::model<{ALL_LAYERS}>{{nnet::seed{{1}}}}, "all"); }}',
+        "#include <nnet/io/safetensors.hpp>\n#include <nnet/images.hpp>\n"
+        "#include <nnet/layer/mish.hpp>\n#include <nnet/sequences.hpp>\n"
+        f'int main() {{ nnet::save(nnet::model<{ALL_LAYERS}>{{nnet::seed{{1}}}}, "all");'
+        f'nnet::save(nnet::model<{IMAGE_LAYERS}>{{nnet::seed{{1}}}}, "images"); }}',
     )
-    code = "".join(run(NNET, "codegen", "all").output.split())
-    check("".join(ALL_LAYERS.split()) + ";" in code, "a type comes back as it was written", code)
+    for name, written in {"all": ALL_LAYERS, "images": IMAGE_LAYERS}.items():
+        code = "".join(run(NNET, "codegen", name).output.split())
+        check("".join(written.split()) + ";" in code, f"{name}: the type comes back", code)
 
     # One model with every Kaldi component keeps the compiler's work small.
     models = [path.read_text().strip() for path in KALDI]

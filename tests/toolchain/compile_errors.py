@@ -24,6 +24,18 @@ MISTAKES = {
         MODEL.format("input<4>, relu, slice_columns<2, 3>"),
         r"layer<1>::needs_columns<5>::but_is_given<4>",
     ),
+    "a kernel larger than its image": (
+        MODEL.format("image<8, 6, 1>, max_pool<2>, conv2d<4, 5>"),
+        r"layer<1>::has_kernel<5, 5>::but_its_padded_image_is<4, 3>",
+    ),
+    "groups that do not divide the channels": (
+        MODEL.format("image<8, 8, 6>, conv2d<8, 3, {.groups = 4}>"),
+        r"layer<0>::has_channels<6>::which_do_not_divide_into_groups<4>",
+    ),
+    "a residual of another size": (
+        MODEL.format("image<8, 8, 2>, residual<conv2d<2, 3>>"),
+        r"layer<1>::expects_image<8, 8>::but_is_given<6, 6>",
+    ),
     "a misspelt name": (
         MODEL.format('input<4>, remember<"skip">, relu, sum<identity, recall<"skips">>'),
         r"a recall names a value that no remember before it has kept",
@@ -89,8 +101,8 @@ if shutil.which("clang++-19") and "clang++-19" not in COMPILER[-1]:
 
 
 def with_precompiled_header(number: int, compiler: list[str]) -> list[str]:
-    """The command for a program, which then need not parse nnet.hpp."""
-    header = write(f"all_{number}.hpp", "#include <nnet/nnet.hpp>\n")
+    """The command for a program, which then need not parse the headers."""
+    header = write(f"all_{number}.hpp", "#include <nnet/images.hpp>\n")
     run(*compiler, *BASE_FLAGS, "-x", "c++-header", header, "-o", f"{header}.gch")
     return [*compiler, *BASE_FLAGS, "-include", str(header), "-fsyntax-only"]
 

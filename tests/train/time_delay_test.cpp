@@ -131,8 +131,8 @@ TEST_CASE("a window refuses what it cannot serve, and branches pick their frames
     CHECK_REFUSED("ends a head", behind_window<nnet::split<around, nnet::affine<2>>>());
     CHECK_REFUSED("must be the network's first layer", behind_window<nnet::window<1, 1>>());
     const auto joined = behind_window<nnet::concat<around, nnet::splice<0>>>();
-    CHECK(joined->frames(1) == 3);
-    CHECK(joined->frames(5) == 1);
+    CHECK(joined->rows(1) == 3);
+    CHECK(joined->rows(5) == 1);
 }
 
 /// The preconditioned gradient [W b] of the first affine layer, after some steps on random rows.

@@ -20,8 +20,7 @@ struct any_model {
 
 inline detail::graph graph_in(const detail::architecture& found) {
     detail::check_width(found.input);
-    std::vector<detail::part_rule> rules{
-        {.kind = detail::part_kind::input, .expects = found.input}};
+    std::vector<detail::part_rule> rules{detail::input_rule({found.input, found.image})};
     std::vector<detail::layer_declarer> declarers;
     detail::for_each_part_in(
         found, [&](const detail::part_rule& mark) { rules.push_back(mark); },
@@ -31,7 +30,7 @@ inline detail::graph graph_in(const detail::architecture& found) {
         });
     if (declarers.empty()) detail::fail("its network has no layers");
     return *detail::make_graph(rules, declarers,
-                               detail::widths_for(rules, found.input, found.layers));
+                               detail::widths_for(rules, {found.input, found.image}, found.layers));
 }
 
 /// The names in `layer` point into `record` and `file`.
@@ -43,12 +42,10 @@ inline void describe_own(nnet::layer_info& layer, const detail::layer_record& re
     for (auto entry = file.tensors.lower_bound(prefix);
          entry != file.tensors.end() && entry->first.starts_with(prefix); ++entry) {
         const std::vector<std::size_t>& shape = entry->second.shape;
-        if (shape.empty()) continue;
-        const bool is_row = shape.size() == 1;
-        layer.parameters.push_back(
-            {std::string_view{entry->first}.substr(prefix.size()),
-             is_row ? nnet::parameter_role::gain : nnet::parameter_role::weight,
-             {is_row ? 1 : shape[0], shape.back()}});
+        layer.parameters.push_back(detail::with_shape(
+            {.name = std::string_view{entry->first}.substr(prefix.size()),
+             .role = shape.size() < 2 ? nnet::parameter_role::gain : nnet::parameter_role::weight,
+             .dimensions = nnet::dimensions{shape}}));
     }
 }
 

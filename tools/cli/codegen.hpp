@@ -24,7 +24,11 @@ public:
     std::string whole() {
         parts all = sequence(0);
         if (place_ < network_->structure.size()) refuse();
-        all.insert(all.begin(), text("nnet::input<", network_->input, '>'));
+        const nnet::image_size image = network_->image;
+        wanted.images = wanted.images || image.is_image();
+        all.insert(all.begin(), image.is_image() ? text("nnet::image<", image.height, ", ",
+                                                        image.width, ", ", network_->input, '>')
+                                                 : text("nnet::input<", network_->input, '>'));
         return wrapped("sequential", all);
     }
 
@@ -143,7 +147,9 @@ inline std::string codegen(const nnet::detail::architecture& network, const form
         file.header != nnet2_header)
         code += text("#include <", layers, ">\n");
     if (writer.wanted.mish) code += "#include <nnet/layer/mish.hpp>\n";
-    code += "#include <nnet/nnet.hpp>\n\n";
+    if (writer.wanted.sequences) code += "#include <nnet/sequences.hpp>\n";
+    code +=
+        writer.wanted.images ? "#include <nnet/images.hpp>\n\n" : "#include <nnet/nnet.hpp>\n\n";
     if (writer.wanted.own_layers) code += "// Declare the layers that are not nnet's first.\n";
     return text(code, "// auto model = ", file.call, "<nnet::model<network>>(path);\n",
                 "using network = ", type, ";\n");

@@ -157,7 +157,8 @@ private:
     }
 
     [[nodiscard]] std::string arrow(std::size_t value, const std::string& to) const {
-        return text("  value", value, " -> ", to, " [label=\" ", network_.width(value), "\"];\n");
+        return text("  value", value, " -> ", to, " [label=\" ", network_.shape_of(value),
+                    "\"];\n");
     }
 
     std::vector<detail::layer_record> records_;

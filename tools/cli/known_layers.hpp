@@ -4,12 +4,14 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <nnet/images.hpp>
 #include <nnet/io/kaldi/networks.hpp>
 #include <nnet/io/kaldi/nnet2/networks.hpp>
 #include <nnet/io/model_file.hpp>
 #include <nnet/io/onnx/exporters.hpp>
 #include <nnet/layer/mish.hpp>
 #include <nnet/nnet.hpp>
+#include <nnet/sequences.hpp>
 #include <string_view>
 #include <vector>
 
@@ -48,6 +50,9 @@ void add_layers(std::vector<known_layer>& all, nnet::runtime<Layers...> /*list*/
 template <class... Layers>
 using both_ways = nnet::runtime<Layers..., nnet::reversed<Layers>...>;
 
+template <class... Norms>
+using with_and_without_weights = nnet::runtime<Norms..., nnet::without_weights<Norms>...>;
+
 /// Stands for a layer that a user wrote, of which a file has only the widths and the tensors.
 struct own_layer {
     static constexpr std::size_t output_width = nnet::dynamic;
@@ -69,6 +74,17 @@ inline std::vector<known_layer> known_layers() {
                          gru<dynamic>, rnn<dynamic>, rnn<dynamic, relu>, rnn<dynamic, sigmoid>>{});
     add_layers(all,
                runtime<elu, relu6, hard_sigmoid, hard_swish, gelu_tanh, mish, prelu, rms_norm>{});
+    add_layers(
+        all,
+        runtime<conv1d<dynamic, dynamic>, conv2d<dynamic, dynamic>,
+                transposed_conv1d<dynamic, dynamic>, transposed_conv2d<dynamic, dynamic>,
+                max_pool<dynamic>, average_pool<dynamic>, adaptive_average_pool<dynamic, dynamic>,
+                global_average_pool, global_max_pool, detail::any_resizing<false>,
+                detail::any_resizing<true>, flatten, unflatten<dynamic, dynamic>>{});
+    add_layers(all, with_and_without_weights<batch_norm, group_norm<dynamic>, instance_norm>{});
+    add_layers(all,
+               runtime<without_weights<layer_norm>, without_weights<rms_norm>, scalar_prelu>{});
+    add_layers(all, runtime<mean_over_time, max_over_time, first_frame, last_frame>{});
     add_layers(
         all, runtime<identity, relu, leaky_relu<>, gelu, silu, log_softmax, class_softmax<dynamic>,
                      layer_norm, embedding<dynamic, dynamic>, dropout<0.5, scaling::at_evaluation>,

@@ -12,6 +12,8 @@
 #include <string_view>
 #include <vector>
 
+#include "image_types.hpp"
+
 namespace tools {
 
 using nnet::detail::layer_record;
@@ -22,6 +24,8 @@ struct needs {
     bool kaldi = false;
     bool nnet2 = false;
     bool mish = false;
+    bool images = false;
+    bool sequences = false;
     bool own_layers = false;
 };
 
@@ -32,12 +36,13 @@ std::string listed(const auto& values) {
 }
 
 /// In `type`, $o stands for the output's width, $s for the sizes, $f for a splice's offsets and $v
-/// for the settings, in the order of their names.
+/// for the settings, in the order of their names. image_types.hpp has $c, $p and $r.
 struct spelling {
     std::string_view name;
     std::string_view type;
 };
 
+// Those from conv1d on are in images.hpp.
 // clang-format off
 inline constexpr auto spellings = std::to_array<spelling>({
     {"affine", "affine<$o>"}, {"linear", "linear<$o>"}, {"embedding", "embedding<$s>"},
@@ -64,7 +69,21 @@ inline constexpr auto spellings = std::to_array<spelling>({
     {"soft_hinge", "kaldi::nnet2::soft_hinge"}, {"power", "kaldi::nnet2::power<$v>"},
     {"scale", "kaldi::nnet2::scale<$v>"}, {"scaled_dropout", "kaldi::nnet2::scaled_dropout<$v>"},
     {"additive_noise", "kaldi::nnet2::additive_noise<$v>"}, {"first_max", "kaldi::nnet2::first_max<$s>"},
-    {"speaker_once", "kaldi::nnet2::speaker_once<$s>"},
+    {"speaker_once", "kaldi::nnet2::speaker_once<$s>"}, {"scalar_prelu", "scalar_prelu"},
+    {"mean_over_time", "mean_over_time"}, {"max_over_time", "max_over_time"},
+    {"first_frame", "first_frame"}, {"last_frame", "last_frame"},
+
+    {"conv1d", "conv1d<$o, $c>"}, {"transposed_conv1d", "transposed_conv1d<$o, $c>"},
+    {"conv2d", "conv2d<$o, $c>"}, {"transposed_conv2d", "transposed_conv2d<$o, $c>"},
+    {"max_pool", "max_pool<$p>"}, {"average_pool", "average_pool<$p>"},
+    {"global_max_pool", "global_max_pool"}, {"global_average_pool", "global_average_pool"},
+    {"adaptive_average_pool", "adaptive_average_pool<$s>"}, {"resize", "resize<$r>"}, {"upsample", "upsample<$r>"},
+    {"flatten", "flatten"}, {"unflatten", "unflatten<$s>"},
+    {"batch_norm", "batch_norm"}, {"unweighted_batch_norm", "without_weights<nnet::batch_norm>"},
+    {"group_norm", "group_norm<$s>"}, {"unweighted_group_norm", "without_weights<nnet::group_norm<$s>>"},
+    {"instance_norm", "instance_norm"}, {"unweighted_instance_norm", "without_weights<nnet::instance_norm>"},
+    {"unweighted_layer_norm", "without_weights<nnet::layer_norm>"},
+    {"unweighted_rms_norm", "without_weights<nnet::rms_norm>"},
 });
 // clang-format on
 
@@ -72,6 +91,9 @@ inline std::string argument(char sign, const layer_record& layer) {
     if (sign == 'o') return text(layer.widths.output);
     if (sign == 's') return listed(layer.sizes);
     if (sign == 'f') return listed(nnet::offsets_in(layer.sizes));
+    if (sign == 'c') return convolution_arguments(layer);
+    if (sign == 'p') return pooling_arguments(layer);
+    if (sign == 'r') return resizing_arguments(layer);
     if (const std::size_t count = layer.name == "scaled_dropout" ? 2 : 1;
         layer.settings.size() != count)
         nnet::detail::fail(layer.name, ": expected ", count, count == 1 ? " setting" : " settings",
@@ -105,6 +127,9 @@ inline std::string type_of(const layer_record& layer, needs& wanted) {
     }
     wanted.kaldi = wanted.kaldi || known->type.starts_with("kaldi::nnet1");
     wanted.nnet2 = wanted.nnet2 || known->type.starts_with("kaldi::nnet2");
+    wanted.images =
+        wanted.images || known >= std::ranges::find(spellings, "conv1d", &spelling::name);
+    wanted.sequences = wanted.sequences || name.ends_with("_over_time") || name.ends_with("_frame");
     wanted.mish = wanted.mish || name == "mish";
     std::string type = text("nnet::", known->type);
     for (std::size_t place = 0; (place = type.find('$', place)) != std::string::npos;)

@@ -82,6 +82,8 @@ concept primitives = requires(Kernels kernels, shape size, matrix_view<T> view, 
     kernels.download(view, view);
     // Runs a program over a shape.
     kernels.map(size, program);
+    // The same, where each element reads about so many others.
+    kernels.stencil(size, size.rows, program);
     // `map_each(programs)` does so for each independent `map(shape, program)` that
     // `programs(map)` makes.
     // Like `map`, and adds each row's first row variables to the totals, in a fixed order.

@@ -24,7 +24,38 @@ struct shape {
     }
 };
 
+/// The pixels of a value whose rows are pixels. Any other value has 0 x 0.
+struct image_size {
+    std::size_t height = 0;
+    std::size_t width = 0;
+
+    [[nodiscard]] constexpr bool is_image() const { return height != 0 || width != 0; }
+    [[nodiscard]] constexpr bool is_known() const { return height != dynamic && width != dynamic; }
+    /// The rows that each example has.
+    [[nodiscard]] constexpr std::size_t pixels() const { return is_image() ? height * width : 1; }
+
+    friend constexpr bool operator==(image_size, image_size) = default;
+    friend std::ostream& operator<<(std::ostream& out, image_size size) {
+        return out << size.height << " x " << size.width;
+    }
+};
+
 namespace detail {
+
+/// The columns of a value, and its pixels if it has any.
+struct value_shape {
+    std::size_t width = 0;
+    image_size image = {};
+
+    friend constexpr bool operator==(value_shape, value_shape) = default;
+    friend std::ostream& operator<<(std::ostream& out, value_shape all) {
+        if (all.image.is_image()) out << all.image << " x ";
+        return out << all.width;
+    }
+};
+
+/// Of one image. Kernels hold a pixel's number in a float.
+inline constexpr std::size_t max_pixels = std::size_t{1} << 24U;
 
 /// Of a network, with its slices and joins. Wiring one up can take time of the square of this.
 inline constexpr std::size_t max_layers = std::size_t{1} << 14U;

@@ -18,17 +18,17 @@ public:
     constexpr lean_vector() = default;
 
     // NOLINTBEGIN(*-owning-memory): it is the owner
-    constexpr explicit lean_vector(std::size_t count)
+    [[gnu::noinline]] constexpr explicit lean_vector(std::size_t count)
         : first_{count == 0 ? nullptr : new T[count]()}, size_{count}, room_{count} {}
 
-    constexpr ~lean_vector() { delete[] first_; }
+    [[gnu::noinline]] constexpr ~lean_vector() { delete[] first_; }
     // NOLINTEND(*-owning-memory)
 
     constexpr lean_vector(std::size_t count, const T& value) : lean_vector(count) {
         for (std::size_t i = 0; i < size_; ++i) first_[i] = value;
     }
 
-    constexpr lean_vector(const T* first, const T* last)
+    [[gnu::noinline]] constexpr lean_vector(const T* first, const T* last)
         : lean_vector(static_cast<std::size_t>(last - first)) {
         for (std::size_t i = 0; i < size_; ++i) first_[i] = first[i];
     }
@@ -78,7 +78,7 @@ public:
     constexpr void pop_back() { first_[--size_] = T{}; }
     constexpr void clear() { resize(0); }
 
-    constexpr void resize(std::size_t count) {
+    [[gnu::noinline]] constexpr void resize(std::size_t count) {
         if (count > room_) move_to(count);
         while (size_ > count) pop_back();
         size_ = count;

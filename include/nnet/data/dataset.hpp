@@ -105,6 +105,7 @@ public:
     template <class Loss, class Runner>
     auto open(const detail::pass_request& request, Runner& runner) const {
         using scalar = typename Runner::backend_type::scalar;
+        runner.check_rows_are_examples();
         const auto info = [&]() -> row_info<scalar> {
             if constexpr (std::is_same_v<std::remove_cvref_t<Weights>, detail::no_weights>)
                 return {};

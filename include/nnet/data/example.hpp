@@ -86,20 +86,25 @@ decltype(auto) targets_of_heads(const Target& target) {
         return as_rows<T>(target);
 }
 
+/// From a range, or from one number for all the rows. An empty range stands for ones.
+template <class T, class Weight>
+void fill_weights(std::vector<T>& weights, const Weight& weight, std::size_t rows) {
+    if constexpr (std::ranges::range<Weight>) {
+        weights.clear();
+        for (const auto each : weight) weights.push_back(static_cast<T>(each));
+        if (weights.empty()) weights.assign(rows, 1);
+    } else {
+        weights.assign(rows, static_cast<T>(weight));
+    }
+}
+
 /// Returns `use(batch)`, with an element's rows. They always have weights, which lie in `weights`.
 template <class Loss, class T>
 auto with_batch(const graph& network, const flags& heads_on, const auto& element,
                 std::vector<T>& weights, const auto& use) {
     const auto parts = parts_of(element);
     const inputs<T> input(std::get<0>(parts));
-    const auto& weight = std::get<2>(parts);
-    if constexpr (std::ranges::range<decltype(weight)>) {
-        weights.clear();
-        for (const auto each : weight) weights.push_back(static_cast<T>(each));
-        if (weights.empty()) weights.assign(input.rows(), 1);
-    } else {
-        weights.assign(input.rows(), static_cast<T>(weight));
-    }
+    fill_weights(weights, std::get<2>(parts), input.rows());
     const auto& targets = targets_of_heads<Loss, T>(std::get<1>(parts));
     return use(make_batch<Loss>(network, heads_on, input, targets, row_info<T>{weights}));
 }

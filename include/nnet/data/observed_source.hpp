@@ -53,6 +53,8 @@ struct observed_source {
         observed_source given_;
         decltype(std::declval<const Source&>().template open<Loss>({},
                                                                    std::declval<Runner&>())) inner_;
+        static_assert(!cuts_sequences<decltype(inner_)>,
+                      "nnet: backprop takes no reader for sequences");
         workspace<Model> work_;
         std::mutex mutex_;
     };

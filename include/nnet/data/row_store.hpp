@@ -42,6 +42,17 @@ public:
         }
     }
 
+    /// Fills a slot with zeros, in the arrays that `like` has.
+    void clear(std::size_t slot, const row_store& like) {
+        copy(slot, like, 0);
+        for (array& each : arrays_) {
+            if (each.row_bytes > 0)
+                std::memset(&each.dense[slot * each.row_bytes], 0, each.row_bytes);
+            else
+                each.sparse[slot].clear();
+        }
+    }
+
     /// The first `count` slots, as a batch of the same form as `like`.
     template <class Batch>
     Batch read(const graph& network, const Batch& like, std::size_t count) {

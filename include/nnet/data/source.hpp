@@ -6,6 +6,9 @@
 //   next(propagator, hand)    the next batch, which is empty at the end. Each hand is one thread,
 //                             and its batch lasts until its next call.
 //   digest(propagator)        of the data behind the batches so far, those that it skips included.
+// A pass over sequences also has
+//   chunk()                   the most frames of a stream in one batch, or 0 if it cuts none;
+//   carried(propagator)       the states of its streams, and `carry(propagator, states)` sets them.
 #pragma once
 
 #include <cstddef>
@@ -27,11 +30,15 @@ struct pass_request {
     bool trains = false; ///< Gradients are taken, so the inputs must be finite.
 };
 
+template <class Pass>
+concept cuts_sequences = requires(const Pass& pass) { pass.chunk(); };
+
 } // namespace nnet::detail
 
 namespace nnet {
 
-/// A `dataset` or a `stream`, and nothing else. Any other origin of data can be a stream's range.
+/// A `dataset` or a `stream`, perhaps `augmented`, or `sequences`. Any other origin of data can be
+/// the range of one of those.
 template <class Source>
 concept data_source = std::remove_cvref_t<Source>::is_data_source;
 

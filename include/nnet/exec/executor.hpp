@@ -18,9 +18,11 @@ template <bool Clears, class Backend>
         if (step.cleared == no_index) {
             const op_node& node = here.node(step.call.node);
             here.site = node.site;
-            static_cast<const compiled_op<pass_context<Backend>>*>(node.kind)->run(here, step.call);
+            here.pooled = here.network().nodes[node.layer].after_pooling;
+            compiled_for<pass_context<Backend>>(node).run(here, step.call);
         } else if constexpr (Clears) {
             here.site = here.ops().values[step.cleared].site;
+            here.pooled = false;
             const auto values = here.value(step.cleared);
             here.kernels().map(values.shape(), assign(values, expr::zero));
         }

@@ -26,14 +26,16 @@ namespace nnet::detail {
 /// y = factor scale x + shift, by column. Either row may be empty.
 struct column_map {
     double factor = 1;
-    std::span<const float> scales = {};
-    std::span<const float> shifts = {};
+    std::vector<double> scales = {};
+    std::vector<double> shifts = {};
+    /// Whether the layer's first tensor may become the bias of a product that has none.
+    bool lends_bias = false;
 
     [[nodiscard]] double scale(std::size_t column) const {
-        return scales.empty() ? factor : factor * static_cast<double>(scales[column]);
+        return scales.empty() ? factor : factor * scales[column];
     }
     [[nodiscard]] double shift(std::size_t column) const {
-        return shifts.empty() ? 0 : static_cast<double>(shifts[column]);
+        return shifts.empty() ? 0 : shifts[column];
     }
     [[nodiscard]] bool does_nothing() const {
         return factor == 1 && scales.empty() && shifts.empty();
@@ -41,18 +43,38 @@ struct column_map {
 };
 
 template <class Layer>
-concept foldable = is_dropout<Layer> || requires { Layer::scale_parameter; } ||
-                   requires { Layer::shift_parameter; };
+concept batch_norm_layer = requires { requires Layer::has_running_statistics; };
+
+template <class Layer>
+concept foldable = is_dropout<Layer> || batch_norm_layer<Layer> ||
+                   requires { Layer::scale_parameter; } || requires { Layer::shift_parameter; };
+
+/// The last two tensors are the running mean and variance. Any before them are the gain and the
+/// bias.
+inline column_map batch_norm_map(tensor_views<const float> tensors, double epsilon) {
+    const std::size_t mean = tensors.slots.size() - 2;
+    column_map map{.lends_bias = tensors.slots[0].users == 1};
+    for (std::size_t column = 0; column < tensors[0].columns(); ++column) {
+        const auto at = [&](std::size_t tensor) {
+            return static_cast<double>(tensors[tensor](0, column));
+        };
+        map.scales.push_back((mean > 0 ? at(0) : 1) / std::sqrt(at(mean + 1) + epsilon));
+        map.shifts.push_back((mean > 0 ? at(1) : 0) - map.scales.back() * at(mean));
+    }
+    return map;
+}
 
 template <foldable Layer>
 column_map column_map_of([[maybe_unused]] const Layer& layer,
                          [[maybe_unused]] tensor_views<const float> tensors) {
+    [[maybe_unused]] const auto row = [&](std::size_t tensor) {
+        return std::vector<double>(tensors[tensor].row(0).begin(), tensors[tensor].row(0).end());
+    };
     column_map map;
     if constexpr (is_dropout<Layer>) map.factor = layer.formula(1.0);
-    if constexpr (requires { Layer::scale_parameter; })
-        map.scales = tensors[Layer::scale_parameter].row(0);
-    if constexpr (requires { Layer::shift_parameter; })
-        map.shifts = tensors[Layer::shift_parameter].row(0);
+    if constexpr (batch_norm_layer<Layer>) map = batch_norm_map(tensors, layer.epsilon);
+    if constexpr (requires { Layer::scale_parameter; }) map.scales = row(Layer::scale_parameter);
+    if constexpr (requires { Layer::shift_parameter; }) map.shifts = row(Layer::shift_parameter);
     return map;
 }
 
@@ -97,7 +119,7 @@ private:
             if (squares > largest_term * largest_term) return false;
         }
         return std::ranges::none_of(map.shifts,
-                                    [](float shift) { return std::abs(shift) > largest_term; });
+                                    [](double shift) { return std::abs(shift) > largest_term; });
     }
 
     /// The same, for a bias that takes a large sum back to near 0.
@@ -129,21 +151,50 @@ private:
         bypass(layer);
     }
 
+    /// It is empty if the layer has none.
+    [[nodiscard]] std::span<float> bias_of(std::size_t layer) const {
+        if (const auto lent = network_.nodes[layer].lent_bias)
+            return tensors_->view(network_.slots[*lent]).row(0);
+        const auto tensors = tensors_->of_layer(layer);
+        return tensors.slots.size() == 2 ? tensors[1].row(0) : std::span<float>{};
+    }
+
+    /// The output that an element of a layer's weight serves. A transposed convolution has a row
+    /// for each input, which holds its group's outputs for each tap.
+    [[nodiscard]] std::size_t output_of(std::size_t layer, std::size_t row,
+                                        std::size_t column) const {
+        if (!network_.wired[layer].traits.transposes) return row;
+        const layer_info& info = network_.layers[layer];
+        const std::size_t outputs =
+            info.parameters[0].dimensions.value_or(dimensions{}).extents()[1];
+        return row / (info.widths.input / (info.widths.output / outputs)) * outputs +
+               column % outputs;
+    }
+
     /// scale (W x + b) + shift = (scale W) x + (scale b + shift).
     void into_previous(std::size_t layer, const column_map& map) {
         const std::size_t source = network_.wired[layer].source;
-        if (source == 0 || !can_take(source - 1, map)) return;
+        if (source == 0) return;
+        const std::size_t product = source - 1;
+        const layer_traits& traits = network_.wired[product].traits;
+        if (!(traits.affine || traits.convolves) || network_.slots_of(product)[0].users > 1) return;
         for (std::size_t between = source; between <= layer; ++between)
             if (!network_.wired[between].follows) return;
-        const auto tensors = tensors_->of_layer(source - 1);
-        if (tensors.slots.size() == 2 && !keeps_accuracy_of(tensors[1].row(0), map)) return;
-        for (std::size_t row = 0; row < tensors[0].rows(); ++row) {
-            for (float& weight : tensors[0].row(row)) change(weight, map.scale(row), 0);
-            if (tensors.slots.size() == 2)
-                change(tensors[1](0, row), map.scale(row), map.shift(row));
+        if (!keeps_accuracy_of(bias_of(product), map)) return;
+        if (!map.shifts.empty() && bias_of(product).empty()) {
+            if (!map.lends_bias) return;
+            network_.nodes[product].lent_bias = network_.nodes[layer].first_slot;
+            std::ranges::fill(bias_of(product), 0.0F);
         }
-        network_.wired[source - 1].ends_head =
-            std::exchange(network_.wired[layer].ends_head, false);
+        const auto weights = tensors_->of_layer(product)[0];
+        for (std::size_t row = 0; row < weights.rows(); ++row)
+            for (std::size_t column = 0; float& weight : weights.row(row))
+                change(weight, map.scale(output_of(product, row, column++)), 0);
+        for (std::size_t output = 0; float& bias : bias_of(product)) {
+            change(bias, map.scale(output), map.shift(output));
+            ++output;
+        }
+        network_.wired[product].ends_head = std::exchange(network_.wired[layer].ends_head, false);
         bypass(layer);
     }
 

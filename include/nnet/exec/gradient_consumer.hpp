@@ -115,10 +115,12 @@ struct gradient_consumer {
         for (const tensor_slot& slot : views.slots) announce({&slot, 0, true, first.is_last});
     }
 
-    /// `compute(to_sums, to_count)` hands on a statistic's sums and their number of rows.
+    /// `compute(to_sums, to_rows, to_decay)` hands on a statistic's sums and their weights.
     void take_statistic(const gradient_term& term, const auto& compute) const {
         const auto to = sums->view(*term.slot);
-        compute(store_result(to, adds(term)), store_result(row_count_after(to), adds(term)));
+        const statistic_weights weights{to};
+        compute(store_result(to, adds(term)), store_result(weights.rows, adds(term)),
+                store_result(weights.decay, adds(term)));
         announce(term);
     }
 

@@ -20,10 +20,14 @@ namespace nnet::detail {
 
 inline output_form form_of_head(const graph& network, std::size_t head, std::size_t rows) {
     const std::size_t last = network.heads[head].end_layer - 1;
+    if (network.wired[last].traits.has_blocks && network.heads[head].image.pixels() > 1)
+        fail(network.title(last), " cannot end a head that is an image");
     return {{rows, network.heads[head].width},
             network.wired[last].traits.has_blocks ? layer_sizes{network.layers[last].sizes}
                                                   : layer_sizes{},
-            network.wired[last].traits.one_distribution};
+            network.wired[last].traits.one_distribution,
+            network.heads[head].image.pixels(),
+            network.heads[head].per_sequence};
 }
 
 template <class Loss, class Model>

@@ -22,7 +22,8 @@ public:
         std::size_t offset = 0;
         std::size_t columns = 0;
         std::size_t stride = 0;
-        std::size_t frames = 1; ///< Its rows for each row of the input.
+        std::size_t rows = 1;  ///< For each row of the input,
+        bool of_batch = false; ///< or for all of them.
     };
 
     lean_vector<place> values;
@@ -40,7 +41,7 @@ public:
             const graph_node& node = network.nodes[layer];
             const std::size_t width =
                 std::max(node.saved_width, plan.options.order > 0 ? node.time.training_width : 0);
-            if (node.site == site) own(saved[layer] = {0, width, width, network.frames(layer + 1)});
+            if (node.site == site) own(saved[layer] = {0, width, width, network.rows(layer + 1)});
         }
         if (network.over_time) place_streams(network, site);
         place_in_pool(plan, site);
@@ -48,7 +49,8 @@ public:
 
 private:
     [[nodiscard]] std::size_t size_of(const place& matrix) const {
-        return round_up(checked_size({rows_, matrix.frames * matrix.stride}), element_alignment);
+        return round_up(checked_size({matrix.of_batch ? 1 : rows_, matrix.rows * matrix.stride}),
+                        element_alignment);
     }
 
     void own(place& matrix) { matrix.offset = std::exchange(size, size + size_of(matrix)); }
@@ -66,9 +68,11 @@ private:
     /// output may come back as the input: see `site_memory::clear_of`.
     static live_range input_range(const schedule& plan, live_range reads) {
         const graph& network = *plan.ops.network;
-        if (plan.options.copies_input || network.gathers_input()) return live_range::always();
-        const bool may_be_output = std::ranges::any_of(
-            network.heads, [&](const head_info& head) { return head.width >= network.width(0); });
+        if (plan.options.copies_input || network.gathers_input() || network.input_image.is_image())
+            return live_range::always();
+        const bool may_be_output = std::ranges::any_of(network.heads, [&](const head_info& head) {
+            return head.width >= network.input_width;
+        });
         return plan.options.order == 0 && may_be_output ? reads : live_range{};
     }
 
@@ -100,8 +104,10 @@ private:
     }
 
     place take(buffer_pool& pool, const op_value& value, const live_range& live) const {
-        const std::size_t width = value.type.width;
-        place matrix{0, width, value.dense ? width : padded_stride(width), value.type.rows};
+        const auto [width, row, rows] = value.type;
+        place matrix{0, width, value.dense ? width : padded_stride(width), rows,
+                     row == row_kind::batch};
+        if (row == row_kind::pixel) matrix = {0, rows * width, rows * width};
         matrix.offset =
             live.overwrites != no_index && values[live.overwrites].stride == matrix.stride
                 ? pool.take_over(values[live.overwrites].offset, size_of(matrix), live)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string_view>
 
 #include "nnet/backend/backend.hpp"
 #include "nnet/core/matrix_view.hpp"
@@ -40,10 +41,13 @@ model_view<typename Model::backend_type> view_of(const Model& model) {
 template <class Backend>
 struct pass_context {
     using scalar = typename Backend::scalar;
+    using backend_type = Backend;
     using view = matrix_view<scalar>;
     using const_view = matrix_view<const scalar>;
 
     static constexpr bool on_device = kernels_type<Backend>::is_device;
+    static constexpr bool erases_epilogues =
+        requires { typename kernels_type<Backend>::any_epilogue; };
 
     const tensor_storage<Backend>* parameters;
     layer_objects layers;
@@ -53,8 +57,10 @@ struct pass_context {
     random_key step_key = {};
     std::size_t first_row = 0;
     product_filter<Backend>* filter = nullptr;
+    const controls* set = nullptr;
     const gradient_consumer<Backend>* consumer = nullptr;
     std::size_t site = 0;
+    bool pooled = false; ///< After pooling over time, where each stream has one frame.
 
     // clang-format off
     [[nodiscard]] const graph& network() const                 { return *all->graph; }
@@ -64,7 +70,7 @@ struct pass_context {
     [[nodiscard]] site_memory<Backend>& memory() const         { return all->sites[site]; }
     [[nodiscard]] Backend& backend() const                     { return memory().backend; }
     [[nodiscard]] auto& kernels() const                        { return memory().kernels(); }
-    [[nodiscard]] std::size_t rows() const                     { return batch.rows(); }
+    [[nodiscard]] std::size_t rows() const                     { return all->streams.rows(batch.rows(), pooled); }
     // clang-format on
 
     [[nodiscard]] pass_context on_site(std::size_t other) const {
@@ -74,10 +80,27 @@ struct pass_context {
     }
 
     [[nodiscard]] pass_context at_head(std::size_t head) const {
-        return on_site(network().site_of_head(head));
+        pass_context there = on_site(network().site_of_head(head));
+        there.pooled = network().heads[head].per_sequence;
+        return there;
     }
 
-    // Values. Each is empty if the schedule does not store it.
+    [[nodiscard]] bool is_frozen(std::size_t layer) const {
+        return set != nullptr && set->options[layer].frozen;
+    }
+
+    /// One of a layer's `settings`, for a kernel that does not know the layer's type.
+    [[nodiscard]] double setting(std::size_t layer, std::string_view name) const {
+        double found = 0;
+        network().nodes[layer].visit_settings(layers, layer,
+                                              [&](const setting_name& each, double& value) {
+                                                  if (each.name == name) found = value;
+                                                  return false;
+                                              });
+        return found;
+    }
+
+    // Values. Each is empty if the schedule does not store it, and has a row for each image.
 
     [[gnu::noinline, nodiscard]] view value(std::size_t index) const {
         return index == no_index ? view{} : all->value(index, rows());
@@ -141,12 +164,11 @@ struct pass_context {
     // What layers are handed.
 
     [[gnu::noinline, nodiscard]] detail::noise noise(std::size_t layer) const {
-        const auto mask = memory().mask(layer);
         return {{},
                 step_key[layer],
-                first_row * network().frames(layer + 1),
-                mask.data(),
-                mask.stride()};
+                first_row * network().rows(layer + 1),
+                memory().mask(layer).data(),
+                network().width(layer + 1)};
     }
 
     [[nodiscard]] forward_pass<Backend> forward_pass_of(const op_node& of) const {
@@ -180,6 +202,12 @@ struct pass_context {
 
     [[nodiscard]] bool has_padding() const { return all->streams.padded; }
 
+    /// The rows that are no padding.
+    [[nodiscard]] std::size_t live_count() const {
+        if (!has_padding()) return rows();
+        return pooled ? all->streams.live.streams : all->streams.live.rows;
+    }
+
     /// Without the state.
     [[nodiscard]] nnet::timeline<scalar> timeline() const {
         const std::size_t streams = all->streams.count;
@@ -194,6 +222,11 @@ struct pass_context {
         if (any_stream_state* const state = all->streams.state)
             time.state = state_behind<Backend>(state).view(layer);
         return time;
+    }
+
+    /// 1 in the rows of a value that are no padding, and 0 in the others.
+    [[nodiscard]] live_rows<scalar> live_rows_of(operand part) const {
+        return {{}, timeline().grid(), divisor{ops().values[part.value].type.rows}};
     }
 
     /// A column of the weights, or of ones if there are none, with zeros in the padding.
@@ -211,10 +244,11 @@ struct pass_context {
 
 private:
     template <class T>
-    static matrix_view<T> columns_of(matrix_view<T> whole, operand part) {
-        return whole.columns() == part.count || whole.columns() == 0
-                   ? whole
-                   : whole.slice_columns(part.first, part.count);
+    [[nodiscard]] matrix_view<T> columns_of(matrix_view<T> whole, operand part) const {
+        if (whole.columns() == part.count || whole.columns() == 0) return whole;
+        if (const value_type& type = ops().values[part.value].type; type.row == row_kind::pixel)
+            whole = {whole.data(), whole.rows() * type.rows, type.width};
+        return whole.slice_columns(part.first, part.count);
     }
 };
 

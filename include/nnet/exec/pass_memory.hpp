@@ -24,11 +24,26 @@ namespace nnet::detail {
 
 struct any_stream_state;
 
+template <class Backend>
+struct pass_context;
+
+/// What a batch has besides padding.
+struct live_counts {
+    std::size_t rows = 0;
+    std::size_t streams = 0;
+};
+
 /// How the rows of the latest batch form streams.
 struct stream_setup {
     std::size_t count = 1;
     bool padded = false;
     any_stream_state* state = nullptr; ///< Only forward may follow it.
+    live_counts live = {};
+
+    /// Of a value, for a batch of so many.
+    [[nodiscard]] std::size_t rows(std::size_t of_batch, bool pooled) const {
+        return pooled && of_batch > 0 ? count : of_batch;
+    }
 };
 
 template <class Backend>
@@ -44,14 +59,16 @@ public:
         const bool backward = plan.options.order > 0;
         const std::size_t widest = network.widest();
         std::size_t rows = most_rows;
-        for (const graph_node& node : network.nodes)
-            rows = std::max(rows, most_rows * node.times.size());
+        for (std::size_t value = 0; value <= network.layers.size(); ++value)
+            rows = std::max(rows, most_rows * network.rows(value));
+        if (network.has_images && rows >= max_width)
+            fail("a batch of ", most_rows, " images has more than ", max_width - 1, " pixels");
         const std::size_t most = backward ? std::max(rows, widest) : 0;
         kernels().reserve({std::max(rows, most), widest, std::max(widest, most)});
         if (backward) kernels().reserve_ids(most_rows * network.most_ids());
         for (std::size_t layer = 0; const graph_node& node : network.nodes) {
             if (node.constants != nullptr && node.site == site) {
-                const matrix<scalar> values(node.constants(network.layers[layer].sizes).view());
+                const matrix<scalar> values(node.constants(network.layers[layer]).view());
                 keep(constants_, layer, values.view());
             }
             ++layer;
@@ -81,10 +98,16 @@ public:
     matrix_view<scalar> lengths(std::size_t streams)   { return view(map_.lengths, streams); }
     matrix_view<scalar> live_weights(std::size_t rows) { return view(map_.live_weights, rows); }
     scalar* spare()                                    { return memory_.data() + map_.spare; }
+    scalar* room()                                     { return room_.data(); }
 
     matrix_view<const scalar> constants(std::size_t layer) const { return kept(constants_, layer); }
     matrix_view<const scalar> mask(std::size_t layer) const      { return kept(masks_, layer); }
     // clang-format on
+
+    /// The scratch memory that ops use in turn.
+    void make_room(std::size_t size) {
+        if (size > 0) room_ = kernels().allocate(size);
+    }
 
     /// It stands in for noise, so its zeros are put below every rate, even a rate of 0.
     void set_mask(std::size_t layer, matrix_view<const scalar> values) {
@@ -135,11 +158,13 @@ private:
 
     matrix_view<scalar> view(const memory_map::place& place, std::size_t rows) {
         if (place.columns == 0) return {};
-        return {memory_.data() + place.offset, rows * place.frames, place.columns, place.stride};
+        return {memory_.data() + place.offset, place.of_batch ? place.rows : rows * place.rows,
+                place.columns, place.stride};
     }
 
     memory_map map_;
     buffer memory_;
+    buffer room_ = {};
     lean_vector<layer_matrix> constants_;
     lean_vector<layer_matrix> masks_;
     std::vector<scalar> staged_lengths_;
@@ -203,9 +228,27 @@ private:
     sites_for(const tensor_storage<Backend>& model, const Backend& home, std::size_t rows) const {
         std::vector<site_memory<Backend>> all;
         all.reserve(graph->site_count());
-        for (std::size_t site = 0; site < graph->site_count(); ++site)
-            all.emplace_back(plan, site == 0 ? home : model.backend_at(site), rows, site);
+        for (std::size_t site = 0; site < graph->site_count(); ++site) {
+            auto& made =
+                all.emplace_back(plan, site == 0 ? home : model.backend_at(site), rows, site);
+            std::size_t threads = 1; // NOLINT(misc-const-correctness): on the host
+            if constexpr (!kernels_type<Backend>::is_device) threads = made.kernels().threads();
+            made.make_room(room_for(site, rows, threads));
+        }
         return all;
+    }
+
+    [[nodiscard]] std::size_t room_for(std::size_t site, std::size_t rows,
+                                       std::size_t threads) const {
+        std::size_t most = 0;
+        for (const kernel_call call : plan.calls) {
+            const op_node& node =
+                plan.ops.nodes[call.product != no_index ? call.product : call.node];
+            if (const auto room = compiled_for<pass_context<Backend>>(node).room;
+                room != nullptr && node.site == site)
+                most = std::max(most, room(plan.ops, node, rows, threads));
+        }
+        return most;
     }
 };
 

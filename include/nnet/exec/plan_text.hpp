@@ -29,6 +29,8 @@ public:
         std::size_t shown_join = no_index; // its copies have one line
         for (const schedule_step& step : plan_.steps(0)) {
             const std::size_t layer = plan_.ops.nodes[step.call.node].layer;
+            // A norm's moments belong to the line of the kernel that uses them.
+            if (is_for_own_layer(step.call)) continue;
             if (!network().wired[layer].traits.joins() || std::exchange(shown_join, layer) != layer)
                 lines += forward_line(step.call);
         }
@@ -71,6 +73,12 @@ private:
         return text(layer, ' ', network().layers[layer].name);
     }
 
+    [[nodiscard]] bool is_for_own_layer(kernel_call call) const {
+        const op_node& node = plan_.ops.nodes[call.node];
+        return node.kind->is_stencil && !node.kind->is_product &&
+               node.outputs[0].value != node.layer + 1;
+    }
+
     /// A layer of several products names each one.
     [[nodiscard]] bool is_named(const op_node& node) const {
         return !node.name.empty() && !network().wired[node.layer].traits.affine;
@@ -104,9 +112,12 @@ private:
         const op_node& first = call.product == no_index ? last : plan_.ops.nodes[call.product];
         const layer_info& layer = network().layers[first.layer];
         const bool joins = network().wired[first.layer].traits.joins();
+        const value_shape from{is_named(first) ? first.inputs[0].count : layer.widths.input,
+                               layer.input_image};
+        const value_shape to{joins ? layer.widths.output : last.outputs.back().count,
+                             layer.output_image};
         std::string line = text("  ", names(call), last.kind->is_product ? sum_so_far(last) : "",
-                                ": ", is_named(first) ? first.inputs[0].count : layer.widths.input,
-                                " -> ", joins ? layer.widths.output : last.outputs.back().count);
+                                ": ", from, " -> ", to);
         if (layer.sources != std::vector{first.layer})
             for (const char* before = ", from "; const std::size_t value : layer.sources)
                 line += text(std::exchange(before, " and "),

@@ -52,17 +52,20 @@ public:
         if constexpr (Has.tokens)
             for_each_ids(*memory.graph, given,
                          [this](const auto& ids) { check_ids(memory.sites[0].kernels(), ids); });
-        [[maybe_unused]] const auto call = memory.enter();
+        std::size_t streams = 1; // NOLINT(misc-const-correctness): for sequences
         if constexpr (Has.sequences)
-            begin_streams(memory, check_streams(*model.parameters, given.rows(), info),
-                          given.rows(), info);
+            streams = check_streams(*model.parameters, given.rows(), info);
         else
             refuse_lengths(info);
+        check_masks(given.rows(), streams);
+        [[maybe_unused]] const auto call = memory.enter();
+        if constexpr (Has.sequences) begin_streams(memory, streams, given.rows(), info);
         rows_ = given.rows();
         phases_run_ = 1;
         step_key_ = noise.value_or(random_key{});
-        const context all{model.parameters,         model.layers,      &memory,
-                          admit<Has.tokens>(given), noise.has_value(), step_key_};
+        const context all{model.parameters,  model.layers, &memory, admit<Has.tokens>(given),
+                          noise.has_value(), step_key_,    0,       nullptr,
+                          model.set};
         run_forward(all, [&](std::size_t head) {
             const bool on = only_head ? head == *only_head : model.set->heads_on[head] != 0;
             return on ? head_use::output : head_use::off;
@@ -121,9 +124,11 @@ public:
         memory.graph->check_index(layer);
         if (!memory.graph->wired[layer].traits.noisy)
             fail(memory.graph->title(layer), " is no dropout, so it takes no mask");
-        if (mask.size() > 0 && mask.columns() != memory.graph->width(layer + 1))
-            fail(memory.graph->title(layer), ": expected a mask of ",
-                 memory.graph->width(layer + 1), " columns, found ", mask.columns());
+        const std::size_t columns =
+            memory.graph->width(layer + 1) * memory.graph->image(layer + 1).pixels();
+        if (mask.size() > 0 && mask.columns() != columns)
+            fail(memory.graph->title(layer), ": expected a mask of ", columns, " columns, found ",
+                 mask.columns());
         site_of(layer).set_mask(layer, mask);
         rows_.reset(); // backward would no longer see the mask that forward saw
     }
@@ -158,11 +163,19 @@ private:
         if (given.rows() > memory.most_rows)
             fail("input: found ", given.rows(), " rows, but the ", name, " was made for at most ",
                  memory.most_rows);
-        for (std::size_t layer = 0; is_tape() && layer < wiring.layers.size(); ++layer)
+    }
+
+    void check_masks(std::size_t given, std::size_t streams) const {
+        const graph& wiring = *memory.graph;
+        for (std::size_t layer = 0; is_tape() && layer < wiring.layers.size(); ++layer) {
+            const std::size_t rows =
+                stream_setup{streams}.rows(given, wiring.is_pooled(layer + 1)) *
+                wiring.rows(layer + 1) / wiring.image(layer + 1).pixels();
             if (const view mask = site_of(layer).mask(layer);
-                mask.size() > 0 && mask.rows() != given.rows() * wiring.frames(layer + 1))
+                mask.size() > 0 && mask.rows() != rows)
                 fail(wiring.title(layer), ": its mask has ", mask.rows(),
-                     " rows, but the input has ", given.rows() * wiring.frames(layer + 1));
+                     " rows, but the input has ", rows);
+        }
     }
 
     /// The input as value 0, where kernels can read it until the pass is over.
@@ -180,7 +193,9 @@ private:
             }
         }
         if (!is_tape() && !memory.graph->gathers_input())
-            return home.clear_of(home.kernels().receive(given.reals));
+            if (const view rows = home.kernels().receive(given.reals);
+                memory.graph->can_read_in_place(rows))
+                return home.clear_of(rows);
         home.kernels().upload(place, given.reals);
         return place;
     }
@@ -222,7 +237,7 @@ private:
             fail("backward: expected a gradient for each of the ", heads.size(), " heads, found ",
                  gradients.size());
         for (std::size_t head = 0; head < heads.size(); ++head) {
-            const shape wanted{all.rows(), heads[head].width};
+            const shape wanted{all.at_head(head).rows(), heads[head].width};
             const shape found = gradients[head].shape();
             if (found == wanted || found.size() + wanted.size() == 0 ||
                 (heads.size() > 1 && found == shape{}))
@@ -242,7 +257,9 @@ private:
     [[nodiscard]] matrix<scalar> to_host(std::size_t layer, std::size_t value) const {
         if (rows_ == 0U) return matrix<scalar>(0, memory.graph->width(layer + 1));
         if (!memory.plan.has(value)) return {};
-        return downloaded(site_of(layer).kernels(), memory.value(value, rows_.value_or(0)));
+        const std::size_t rows =
+            memory.streams.rows(rows_.value_or(0), memory.graph->is_pooled(layer + 1));
+        return downloaded(site_of(layer).kernels(), memory.value(value, rows));
     }
 
     std::optional<std::size_t> rows_;

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "nnet/backend/backend.hpp"
@@ -89,14 +90,21 @@ public:
     template <class Model>
         requires requires(const Model& model) { model.parameters(); }
     explicit stream_state(const Model& model, const state_options& options = {})
+        : stream_state{
+              detail::inside(model.parameters()).graph,
+              [&](std::size_t site) { return detail::inside(model.parameters()).backend_at(site); },
+              options} {}
+
+    /// For a trainer. `backend_at(site)` gives the backend of each of the model's devices.
+    stream_state(detail::shared_graph layers, const auto& backend_at, const state_options& options)
         : any_stream_state{&detail::backend_tag<Backend>},
-          inside_{detail::inside(model.parameters()).graph, options.streams} {
+          inside_{std::move(layers), options.streams} {
         if (options.streams == 0 || options.streams > detail::max_frames)
             detail::fail("stream_state: expected 1 to ", detail::max_frames, " streams, found ",
                          options.streams);
         const detail::graph& network = graph();
         for (std::size_t site = 0; site < network.site_count(); ++site)
-            inside_.sites.push_back(detail::inside(model.parameters()).backend_at(site));
+            inside_.sites.push_back(backend_at(site));
         for (std::size_t layer = 0; layer < network.nodes.size(); ++layer) {
             const sequence_needs& needs = network.nodes[layer].time;
             if (needs.looks_ahead && options.look_ahead == look_ahead::refused)

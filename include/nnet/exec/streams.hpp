@@ -58,12 +58,20 @@ std::size_t check_streams(const tensor_storage<Backend>& model, std::size_t rows
     return streams;
 }
 
+template <class T>
+live_counts count_live(std::size_t rows, const row_info<T>& info) {
+    if (rows == 0) return {};
+    if (info.lengths.empty()) return {rows, info.streams};
+    const auto empty = static_cast<std::size_t>(std::ranges::count(info.lengths, 0U));
+    return {sum_of(info.lengths), info.lengths.size() - empty};
+}
+
 /// Resets streams, and puts the lengths where kernels find them. `memory` has been entered.
 template <class Backend, class T>
 void begin_streams(pass_memory<Backend>& memory, std::size_t streams, std::size_t rows,
                    const row_info<T>& info) {
     const bool padded = rows > 0 && !info.lengths.empty();
-    memory.streams = {streams, padded, info.state};
+    memory.streams = {streams, padded, info.state, count_live(rows, info)};
     for (std::size_t stream = 0; stream < info.resets.size(); ++stream)
         for (std::size_t layer = 0; info.resets[stream] != 0 && layer < memory.graph->nodes.size();
              ++layer)

@@ -66,11 +66,16 @@ protected:
     any_optimiser& operator=(const any_optimiser&) = default;
 };
 
-/// In a gradient, the number of rows behind a statistic's sums lies after them.
+/// In a gradient, two weights follow a statistic's sums. The update adds sums / rows to it, and
+/// takes decay / rows of it off.
 template <class T>
-matrix_view<T> row_count_after(matrix_view<T> sums) {
-    return {sums.data() + sums.size(), 1, 1};
-}
+struct statistic_weights {
+    matrix_view<T> rows;
+    matrix_view<T> decay;
+
+    explicit statistic_weights(matrix_view<T> sums)
+        : rows{sums.data() + sums.size(), 1, 1}, decay{sums.data() + sums.size() + 1, 1, 1} {}
+};
 
 template <class Backend>
 struct parameter_update {
@@ -156,10 +161,13 @@ private:
 
     void add_mean(const tensor_slot& slot, matrix_view<const scalar> sums) const {
         const auto value = parameters->view(slot);
-        const auto rows = column_of(row_count_after(sums), 0);
+        const statistic_weights weights{sums};
+        const auto rows = column_of(weights.rows, 0);
+        const auto kept = expr::one - column_of(weights.decay, 0) / rows;
         kernels(slot.site).map(
             value.shape(),
-            kept_finite(add_to(value, where(rows > expr::zero, sums / rows, expr::zero)), bell));
+            kept_finite(assign(value, where(rows > expr::zero, value * kept + sums / rows, value)),
+                        bell));
     }
 };
 

@@ -19,7 +19,8 @@ namespace nnet::detail::inline NNET_ISA {
 /// `only_multiplies` has a flag for each layer. A dropped tensor keeps an address, by which
 /// products find its packed form, but has no values there.
 inline packed_weights pack_weights(tensor_storage<frozen_cpu>& tensors,
-                                   const flags& only_multiplies) {
+                                   const flags& only_multiplies,
+                                   lean_vector<aligned_buffer<float>> filters) {
     graph network = *tensors.graph;
     flags packs(network.slots.size());
     flags stays(network.slots.size());
@@ -28,7 +29,8 @@ inline packed_weights pack_weights(tensor_storage<frozen_cpu>& tensors,
         std::size_t slot = network.nodes[layer].first_slot;
         for (const parameter& declared : network.layers[layer].parameters) {
             const bool weight = declared.role == parameter_role::weight;
-            if (weight && (user.has_build || user.over_time)) packs[slot] = 1;
+            const bool is_pointwise = user.convolves && filters[layer].empty();
+            if (weight && (user.has_build || user.over_time || is_pointwise)) packs[slot] = 1;
             if (!weight || only_multiplies[layer] == 0 || suits_dots(declared.shape))
                 stays[slot] = 1;
             ++slot;
@@ -50,19 +52,26 @@ inline packed_weights pack_weights(tensor_storage<frozen_cpu>& tensors,
         if (packs[index] != 0) weights.push_back({to, from});
     }
     packed_weights packed{weights, kernels_of(left.backend).products()};
+    packed.filters = std::move(filters);
     tensors = std::move(left);
     return packed;
 }
 
 template <class Model>
 packed_weights pack_weights(Model& model) {
+    auto& tensors = inside(model.parameters());
     flags only_multiplies;
-    for_each_layer(inside(model).layers,
-                   [&]<class Layer>(std::size_t /*index*/, const Layer& /*layer*/) {
-                       const bool built = formula_layer<Layer> && !declares_forward<Layer>;
-                       only_multiplies.push_back(built || cell_form_of<Layer>.gates > 0 ? 1 : 0);
-                   });
-    return pack_weights(inside(model.parameters()), only_multiplies);
+    lean_vector<aligned_buffer<float>> filters(model.layers().size());
+    for_each_layer(inside(model).layers, [&]<class Layer>([[maybe_unused]] std::size_t index,
+                                                          [[maybe_unused]] const Layer& layer) {
+        constexpr bool convolves = std::derived_from<Layer, convolution_tag>;
+        const bool built = formula_layer<Layer> && !declares_forward<Layer>;
+        only_multiplies.push_back(built || convolves || cell_form_of<Layer>.gates > 0 ? 1 : 0);
+        if constexpr (convolves)
+            filters[index] = packed_filters(kernels_of(tensors.backend), *tensors.graph, index,
+                                            tensors.of_layer(index)[0], layer);
+    });
+    return pack_weights(tensors, only_multiplies, std::move(filters));
 }
 
 } // namespace nnet::detail::inline NNET_ISA

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "nnet/core/attributes.hpp"
+#include "nnet/core/divisor.hpp"
 #include "nnet/core/matrix_view.hpp"
 #include "nnet/expr/operations.hpp"
 #include "nnet/expr/tree.hpp"
@@ -51,6 +52,25 @@ struct frames_left : expr::operand<frames_left<T>> {
     NNET_KERNEL_INLINE auto operator()(const cursor<Lanes>& here) const {
         const frame_place now = grid.place_of(here.row);
         return Lanes::broadcast(now.length - now.frame - static_cast<int>(first));
+    }
+};
+
+/// 1 in each row that is no padding, and else 0. Each frame has so many `rows`.
+template <class T>
+struct live_rows : expr::operand<live_rows<T>> {
+    static constexpr unsigned features = feature::none;
+    frame_grid<T> grid;
+    divisor rows;
+
+    [[nodiscard]] NNET_KERNEL_INLINE bool has(std::size_t row) const {
+        if (grid.lengths == nullptr) return true;
+        const frame_place now = grid.place_of(rows.quotient(row));
+        return now.frame < now.length;
+    }
+
+    template <class Lanes>
+    NNET_KERNEL_INLINE auto operator()(const cursor<Lanes>& here) const {
+        return Lanes::broadcast(has(here.row) ? 1.0F : 0.0F);
     }
 };
 

@@ -140,10 +140,11 @@ template <class T>
 struct row_weights : expr::operand<row_weights<T>> {
     static constexpr unsigned features = feature::none;
     const T* data = nullptr;
+    std::size_t step = 1; ///< 0 gives every row the first.
 
     template <class Lanes>
     NNET_KERNEL_INLINE auto operator()(const cursor<Lanes>& here) const {
-        return Lanes::broadcast(data == nullptr ? T{1} : data[here.row]);
+        return Lanes::broadcast(data == nullptr ? T{1} : data[here.row * step]);
     }
 };
 

@@ -5,6 +5,7 @@
 #include <concepts>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -36,6 +37,8 @@ struct layer_info {
     /// What it reads: 0 is the network's input, and i + 1 the output of layer i.
     std::vector<std::size_t> sources = {};
     std::size_t owner = 0; ///< The layer whose parameters it uses: itself, unless they are shared.
+    image_size input_image = {}; ///< If these are images, the widths are their channels.
+    image_size output_image = {};
 
     [[nodiscard]] std::size_t parameter_count() const {
         std::size_t count = 0;
@@ -50,7 +53,9 @@ struct layer_info {
 struct head_info {
     std::size_t first_layer = 0;
     std::size_t end_layer = 0;
-    std::size_t width = 0;
+    std::size_t width = 0; ///< Of an image, all the values of its pixels.
+    image_size image = {};
+    bool per_sequence = false; ///< It pools over time, so it has a row for each stream.
 };
 
 namespace detail {
@@ -63,12 +68,20 @@ struct input_run {
     std::size_t from = 0;
 };
 
+inline std::string extents_text(const parameter& tensor) {
+    if (!tensor.dimensions) return text(tensor.shape);
+    std::string all;
+    for (const std::size_t extent : tensor.dimensions->extents())
+        all += text(all.empty() ? "" : " x ", extent);
+    return all;
+}
+
 struct graph;
 
 /// What a layer needs besides its tensors.
 struct graph_node {
     std::size_t saved_width = 0;
-    matrix<float> (*constants)(layer_sizes) = nullptr;
+    matrix<float> (*constants)(const layer_info&) = nullptr;
     std::size_t site = 0; ///< Which of the model's devices runs it. The input is on site 0.
     std::size_t first_slot = 0;
     sequence_needs time = {};
@@ -81,7 +94,10 @@ struct graph_node {
     void (*visit_settings)(layer_objects, std::size_t layer, setting_visitor) = nullptr;
     void (*check)(const graph&, layer_objects, std::size_t layer) = nullptr;
     bool is_dropout = false;
+    bool after_pooling = false; ///< Its input has a row for each stream, and not for each frame.
     std::string_view type = {}; ///< Layers of one name may differ, as `leaky_relu`'s do.
+    /// The slot that holds its bias, if it had none before a later layer was folded into it.
+    std::optional<std::size_t> lent_bias = std::nullopt;
 };
 
 struct graph {
@@ -92,25 +108,40 @@ struct graph {
     lean_vector<graph_node> nodes;
     lean_vector<head_info> heads;
     lean_vector<input_run> input_runs;
-    std::size_t input_width = 0;
+    std::size_t input_width = 0; ///< Of an image, all the values of its pixels.
+    image_size input_image = {};
     std::size_t token_count = 0; ///< Of the input's columns.
     lean_vector<tensor_slot> slots;
     std::vector<std::size_t> buffer_sizes; ///< For each site, with the padding between tensors.
     std::size_t parameter_count = 0;
     bool over_time = false; ///< Whether it has a sequence layer.
+    bool has_images = false;
 
     /// Value 0 is the network's input, and value i + 1 the output of layer i.
     [[nodiscard]] std::size_t width(std::size_t value) const {
-        return value == 0 ? input_width : layers[value - 1].widths.output;
+        return value == 0 ? input_width / input_image.pixels() : layers[value - 1].widths.output;
+    }
+
+    [[nodiscard]] image_size image(std::size_t value) const {
+        return value == 0 ? input_image : layers[value - 1].output_image;
+    }
+
+    /// Whether a value has a row for each stream. Those are the first of its buffer.
+    [[nodiscard]] bool is_pooled(std::size_t value) const {
+        return value > 0 && (nodes[value - 1].after_pooling || nodes[value - 1].time.pools);
+    }
+
+    [[nodiscard]] value_shape shape_of(std::size_t value) const {
+        return {width(value), image(value)};
     }
 
     [[nodiscard]] std::span<const int> times(std::size_t value) const {
         return value == 0 ? std::span<const int>{} : nodes[value - 1].times;
     }
 
-    /// The rows that a value has for each row of the input.
-    [[nodiscard]] std::size_t frames(std::size_t value) const {
-        return std::max<std::size_t>(times(value).size(), 1);
+    /// The rows that a value has for each row of the input: its frames, or its pixels.
+    [[nodiscard]] std::size_t rows(std::size_t value) const {
+        return std::max(times(value).size(), image(value).pixels());
     }
 
     [[nodiscard]] std::size_t widest() const {
@@ -136,6 +167,12 @@ struct graph {
 
     /// Whether the input is always copied: to merge tokens into it, or to send it on in one piece.
     [[nodiscard]] bool gathers_input() const { return token_count > 0 || site_count() > 1; }
+
+    /// Kernels find an image's pixels without gaps between them.
+    [[nodiscard]] bool can_read_in_place(const auto& input) const {
+        return !gathers_input() &&
+               (!input_image.is_image() || input.rows() < 2 || input.stride() == input.columns());
+    }
 
     /// No scatter has more ids for each row of a batch.
     [[nodiscard]] std::size_t most_ids() const {
@@ -203,8 +240,8 @@ private:
             slots.push_back(
                 {declared, layer, buffer_sizes[site], site, 1, wired[layer].traits.looks_up});
             parameter_count += checked_size(declared.shape);
-            // In a gradient, a statistic is followed by a count of rows.
-            const std::size_t count = declared.role == parameter_role::statistic ? 1 : 0;
+            // In a gradient, a statistic is followed by its `statistic_weights`.
+            const std::size_t count = declared.role == parameter_role::statistic ? 2 : 0;
             buffer_sizes[site] += round_up(declared.shape.size() + count, element_alignment);
         }
     }
@@ -214,7 +251,7 @@ private:
         const auto shapes = [this](std::size_t of) {
             std::string list;
             for (const parameter& tensor : layers[of].parameters)
-                list += text(list.empty() ? "" : ", ", tensor.shape);
+                list += text(list.empty() ? "" : ", ", extents_text(tensor));
             return list;
         };
         if (shapes(layer) != shapes(owner))

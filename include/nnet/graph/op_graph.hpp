@@ -24,6 +24,8 @@ inline constexpr std::size_t no_index = std::numeric_limits<std::size_t>::max();
 enum class row_kind : std::uint8_t {
     example,
     frame, ///< Of a stream, so that it may be padding; or of an example behind a `window`.
+    pixel, ///< Of an image. These rows have no gaps, so callers see an image as one row.
+    batch, ///< The value has its `rows` for the whole batch, as the moments of a norm do.
 };
 
 struct value_type {
@@ -64,8 +66,10 @@ class gradient_builder;
 /// What the planner knows of an op. It knows no layer.
 struct op_kind {
     std::string_view label = {}; ///< What a plan prints before the layer's name.
-    /// The op is x W' or x W, so an element-wise reader can run as its epilogue.
+    /// An element-wise reader can run as its epilogue. The op is x W' or x W, or it has `produce`.
     bool is_product = false;
+    /// It calls kernels that a frozen model cannot record.
+    bool is_stencil = false;
     bool is_epilogue = false;
     /// The input that an epilogue takes from registers, so that it need not be stored.
     std::size_t result_input = no_index;
@@ -88,7 +92,7 @@ struct op_node {
     std::size_t layer_count = 1; ///< Above 1 for a chain of activations.
     std::string_view name = {};  ///< Which of a layer's products or formulas it is.
     double factor = 1;           ///< Of a copy.
-    bool transposed = false;     ///< Of a product: x W', and not x W.
+    bool transposed = false;     ///< Of a product: x W', and not x W. Of a stencil: its reverse.
     std::size_t site = no_index; ///< By default, that of its layer.
     std::size_t phase = 0;
     std::size_t first_output = 0; ///< Its outputs' place among those of all the nodes.
@@ -116,15 +120,20 @@ struct op_graph {
     lean_vector<std::vector<std::size_t>> gradients;
     std::size_t output_count = 0;
     const op_kind* copy = nullptr; ///< The op that adds a term to a gradient.
+    /// The ops for a join that repeats one pixel over an image. They come with the layer that made
+    /// either, so that other networks do not compile them.
+    const op_kind* spread = nullptr;
+    const op_kind* spread_gate = nullptr;
 
     /// It has the values of the layers and of the parameters, and no nodes.
     explicit op_graph(shared_graph layers) : network{std::move(layers)} {
         const graph& all = *network;
         for (std::size_t value = 0; value <= all.layers.size(); ++value) {
             const bool frames = all.over_time || !all.times(value).empty();
+            const row_kind plain = frames ? row_kind::frame : row_kind::example;
             values.push_back(
-                {.type = {all.width(value), frames ? row_kind::frame : row_kind::example,
-                          all.frames(value)},
+                {.type = {all.width(value), all.image(value).is_image() ? row_kind::pixel : plain,
+                          all.rows(value)},
                  .site = all.site_of_value(value),
                  .dense = value == 0 || all.wired[value - 1].ends_head});
         }
@@ -174,6 +183,12 @@ struct op_graph {
         return whole(network->layers.size() + 1 + network->nodes[layer].first_slot + index);
     }
 
+    /// See `graph_node::lent_bias`.
+    [[nodiscard]] operand lent_bias(std::size_t layer) const {
+        const auto slot = network->nodes[layer].lent_bias;
+        return slot ? whole(network->layers.size() + 1 + *slot) : operand{};
+    }
+
     [[gnu::noinline]] operand add_value(const op_value& value) {
         values.push_back(value);
         return whole(values.size() - 1);
@@ -214,6 +229,7 @@ private:
 /// In place of a pass's context, for a graph that is only looked at.
 struct no_kernels {
     static constexpr bool on_device = true;
+    static constexpr bool erases_epilogues = true;
 };
 
 /// What ops are compiled for: a backend's pass context, and how often they may be differentiated.
@@ -227,22 +243,40 @@ struct op_target {
 template <class Context>
 struct compiled_op : op_kind {
     void (*run)(const Context&, kernel_call) = nullptr;
+    /// Runs the node, and hands its result to the backend's `any_epilogue`.
+    void (*produce)(const Context&, const op_node&, const void* epilogue) = nullptr;
+    /// The scratch memory that the node needs, for so many rows and threads.
+    std::size_t (*room)(const op_graph&, const op_node&, std::size_t rows,
+                        std::size_t threads) = nullptr;
 };
 
 /// An op is a type with
 ///   kind                         an `op_kind` without its rule;
 ///   run(context, call)           its kernel;
+///   produce, room, has_room      optionally: see `compiled_op`;
 ///   has_gradient                 whether it has a rule;
 ///   add_gradient<Target>(builder, node)   that rule, which adds ops for `Target`.
 template <class Op, class Target>
 inline constexpr auto compiled = [] {
     using context = typename Target::context;
     compiled_op<context> made{Op::kind};
-    if constexpr (!std::same_as<context, no_kernels>) made.run = &Op::template run<context>;
+    if constexpr (!std::same_as<context, no_kernels>) {
+        made.run = &Op::template run<context>;
+        if constexpr (requires { requires Op::has_room; }) made.room = &Op::template room<context>;
+        if constexpr (Op::kind.is_stencil && Op::kind.is_product) {
+            made.is_product = context::erases_epilogues;
+            if constexpr (context::erases_epilogues) made.produce = &Op::template produce<context>;
+        }
+    }
     if constexpr (Target::order > 0 && Op::has_gradient)
         made.add_gradient = &Op::template add_gradient<typename Target::derivative>;
     return made;
 }();
+
+template <class Context>
+const compiled_op<Context>& compiled_for(const op_node& node) {
+    return *static_cast<const compiled_op<Context>*>(node.kind);
+}
 
 template <class Op, class Target>
 inline constexpr const op_kind* op_of = &compiled<Op, Target>;

@@ -29,6 +29,8 @@ struct wired_layer {
     bool follows = false; ///< It alone reads the value just before it.
     bool ends_head = false;
     bool folded = false; ///< See folding.hpp.
+    image_size input_image = {};
+    image_size output_image = {};
 };
 
 /// The first of the layers that serve only the head whose output is that value.
@@ -51,12 +53,19 @@ struct wiring_fault {
         unknown_name,
         depth,
         nesting, ///< Only a damaged file has this one.
+        image,   ///< `image` says what is wrong.
+        images,  ///< The `expected_image` was not the `given_image`.
+        pixels,  ///< The layer takes no image.
+        size,    ///< The `given_image` is empty or too large.
     };
 
     cause what = cause::none;
     std::size_t layer = 0;
     std::size_t expected = 0;
     std::size_t given = 0;
+    image_size expected_image = {};
+    image_size given_image = {};
+    image_output image = {};
 };
 
 /// Lists of numbers, one for each layer.
@@ -78,7 +87,8 @@ private:
 };
 
 struct wiring {
-    std::size_t input_width = 0;
+    std::size_t input_width = 0; ///< Of an image, its channels.
+    image_size input_image = {};
     lean_vector<wired_layer> layers;
     layer_lists sources;
     layer_lists sizes;
@@ -87,6 +97,10 @@ struct wiring {
 
     [[nodiscard]] constexpr std::size_t width(std::size_t value) const {
         return value == 0 ? input_width : layers[value - 1].widths.output;
+    }
+
+    [[nodiscard]] constexpr image_size image(std::size_t value) const {
+        return value == 0 ? input_image : layers[value - 1].output_image;
     }
 
     /// Follows a value back through any slices: to the value that they cut, and the column in it.

@@ -47,9 +47,44 @@ struct layer_record {
 
 /// Layers that release 0.1 did not have. A file's layer of such a name is a user's own, unless the
 /// file says that it is built in.
-inline constexpr auto later_layer_names = std::to_array<std::string_view>(
-    {"elu", "gelu_tanh", "hard_sigmoid", "hard_swish", "mish", "prelu", "product", "relu6",
-     "rms_norm", "slice_columns", "sum"});
+inline constexpr auto later_layer_names =
+    std::to_array<std::string_view>({"adaptive_average_pool",
+                                     "average_pool",
+                                     "batch_norm",
+                                     "conv1d",
+                                     "conv2d",
+                                     "elu",
+                                     "first_frame",
+                                     "flatten",
+                                     "gelu_tanh",
+                                     "global_average_pool",
+                                     "global_max_pool",
+                                     "group_norm",
+                                     "hard_sigmoid",
+                                     "hard_swish",
+                                     "instance_norm",
+                                     "last_frame",
+                                     "max_over_time",
+                                     "max_pool",
+                                     "mean_over_time",
+                                     "mish",
+                                     "prelu",
+                                     "product",
+                                     "relu6",
+                                     "resize",
+                                     "rms_norm",
+                                     "scalar_prelu",
+                                     "slice_columns",
+                                     "sum",
+                                     "transposed_conv1d",
+                                     "transposed_conv2d",
+                                     "unflatten",
+                                     "unweighted_batch_norm",
+                                     "unweighted_group_norm",
+                                     "unweighted_instance_norm",
+                                     "unweighted_layer_norm",
+                                     "unweighted_rms_norm",
+                                     "upsample"});
 
 inline bool is_later_name(std::string_view name) {
     return std::ranges::count(later_layer_names, name) > 0;
@@ -67,6 +102,7 @@ struct architecture {
     lean_vector<part_kind> structure = {};    ///< As in `graph`.
     std::size_t draws = 0;                    ///< Those that the model has taken from its seed.
     lean_vector<value_name> value_names = {}; ///< As in `graph`.
+    image_size image = {};                    ///< If the input is one, `input` is its channels.
 };
 
 /// The structure as text, which a chain of layers does without: "." is a layer, "{" and "}" enclose
@@ -199,6 +235,7 @@ inline std::string architecture_json(const architecture& network) {
         root["structure"] = structure_text(network.structure);
     for (const value_name& name : network.value_names)
         root["value_names"].push_back(std::string{name.view()});
+    if (network.image.is_image()) root["image"] = {network.image.height, network.image.width};
     if (network.draws != 0) root["draws"] = network.draws;
     return json_text(root);
 }
@@ -208,6 +245,12 @@ inline architecture parse_architecture(std::string_view source) {
     const json_view root{parsed, "the architecture"};
     architecture network{root["input"].count(), {}, {root["seed"].count()}};
     if (root.object().contains("draws")) network.draws = root["draws"].count();
+    if (root.object().contains("image")) {
+        const std::vector<std::size_t> sides = parse_counts(root, "image");
+        if (sides.size() != 2 || sides[0] == 0)
+            fail<file_error>("the architecture's image: expected a height and a width");
+        network.image = {sides[0], sides[1]};
+    }
     check_layer_count(root["layers"].array().size());
     for (const json_view layers = root["layers"]; const json& entry : layers.array())
         network.layers.push_back(
@@ -228,7 +271,11 @@ inline architecture parse_architecture(std::string_view source) {
 
 /// "input 784, affine 10, softmax 10", for messages.
 inline std::string outline(const architecture& network) {
-    std::string line = text("input ", size_text(network.input));
+    const auto [height, width] = network.image;
+    std::string line = network.image.is_image()
+                           ? text("image ", size_text(height), " x ", size_text(width), " x ",
+                                  size_text(network.input))
+                           : text("input ", size_text(network.input));
     auto layer = network.layers.begin();
     const auto* name = network.value_names.begin();
     for (const char sign : structure_text(network.structure)) {
@@ -261,6 +308,10 @@ inline void check_same_layers(const architecture& wanted, const architecture& fo
     if (layer < wanted.layers.size() || layer < found.layers.size())
         refuse(text("at layer ", layer, " the network has ", name(wanted, layer), ", the file has ",
                     name(found, layer)));
+    if (!fits(wanted.image.height, found.image.height) ||
+        !fits(wanted.image.width, found.image.width) ||
+        wanted.image.is_image() != found.image.is_image())
+        refuse("its input has another shape");
     if (wanted.structure != found.structure) refuse("its layers are in other branches");
     if (wanted.value_names != found.value_names) refuse("its values have other names");
     if (!std::ranges::equal(wanted.layers, found.layers, {}, &layer_record::shares,

@@ -6,6 +6,7 @@
 // "training.best", and "training.best.state.*"    the same as of the best validation loss
 // "training.statistics.H"     head H's sums, those of its ended stretches, and the stretches
 // "training.magnitudes"       the sum of the absolute weights of each head, if any was negative
+// "training.carried.R"        the states of rank R's streams, within an epoch of chunks
 //
 // The fields of `for_each_optional_field` and "history" may be missing.
 #pragma once
@@ -61,6 +62,7 @@ void for_each_optional_field(auto& all, const auto& visit) {
     visit("epoch_inputs", all.position.data.inputs);
     visit("epoch_targets", all.position.data.targets);
     visit("epoch_heads", all.position.data.heads);
+    visit("epoch_chunk", all.position.chunk);
 }
 
 template <std::unsigned_integral Count>
@@ -206,6 +208,9 @@ tensor_file to_checkpoint(training<Backend>& state, function_ref<tensor_file()> 
         any_negative = any_negative || each.totals().magnitude != each.weight();
     }
     if (any_negative) add_values(file, "magnitudes", magnitudes);
+    if (state.progress.position.chunk > 0)
+        for (std::size_t rank = 0; rank < state.carried.size(); ++rank)
+            add_values(file, text("carried.", rank), state.carried[rank]);
     file.metadata[training_key] = fields.dump();
     seal(file);
     return file;
@@ -273,6 +278,8 @@ void restore_checkpoint(training<Backend>& state, const tensor_file& file, bool 
         copy.statistics[head] =
             statistics_codec::decode(values_in<double>(file, text("statistics.", head)),
                                      head < magnitudes.size() ? &magnitudes[head] : nullptr);
+    while (file.tensors.contains(text(training_prefix, "carried.", copy.carried.size())))
+        copy.carried.push_back(values_in<scalar>(file, text("carried.", copy.carried.size())));
     const json_view heads = fields["heads_on"];
     if (heads.array().size() != network.heads.size())
         fail<file_error>(heads.place(), ": expected ", network.heads.size(), " values");

@@ -27,7 +27,8 @@ inline constexpr const char* architecture_key = "nnet.architecture";
 
 /// Without settings, options or the seed.
 inline architecture architecture_of(const graph& network) {
-    architecture described{network.width(0), {}, {}, network.structure, 0, network.value_names};
+    architecture described{network.width(0),   {}, {}, network.structure, 0, network.value_names,
+                           network.input_image};
     for (const layer_info& layer : network.layers)
         described.layers.push_back({std::string{layer.name}, layer.widths, layer.sizes,
                                     shared_with(layer.owner, described.layers.size())});

@@ -29,13 +29,15 @@ inline std::optional<std::size_t> shared_with(std::size_t owner, std::size_t lay
 inline widths dynamic_widths_in(const architecture& found, std::span<const part_rule> rules,
                                 std::span<const std::string_view> names) {
     architecture wanted{rules[0].expects, {}, {}, structure_of(rules), 0, value_names_of(rules)};
+    if (const layer_sizes sides = rules[0].sizes; !sides.empty())
+        wanted.image = {sides[0], sides[1]};
     for (const wired_layer& layer : wire(rules, {}).layers) {
         const std::size_t index = wanted.layers.size();
         wanted.layers.push_back(
             {std::string{names[index]}, layer.widths, {}, shared_with(layer.owner, index)});
     }
     check_same_layers(wanted, found);
-    return widths_for(rules, found.input, found.layers);
+    return widths_for(rules, {found.input, found.image}, found.layers);
 }
 
 inline bool allows(const part_rule& rule, const layer_record& record) {
@@ -50,7 +52,7 @@ void add_named_layer(blueprint_parts<Network>& parts, const layer_record& record
     const auto add = [&]<class Layer>(std::type_identity<Layer> /*kind*/) {
         if (name_of<Layer>() != record.name || !allows(rule_of<Layer>, record)) return false;
         parts.add_layer(Layer{},
-                        widths_for(std::span{&rule_of<Layer>, 1}, 0, std::span{&record, 1}));
+                        widths_for(std::span{&rule_of<Layer>, 1}, {}, std::span{&record, 1}));
         return true;
     };
     if (!(add(std::type_identity<Layers>{}) || ...))
@@ -83,7 +85,7 @@ void for_each_part_in(const architecture& found, const auto& add_mark, const aut
 
 template <class Network>
 blueprint<Network> blueprint_in(const architecture& found) {
-    blueprint<Network> plan{found.input};
+    blueprint<Network> plan{found.image, found.input};
     blueprint_parts<Network>& parts = inside(plan);
     for_each_part_in(
         found, [&](const part_rule& mark) { parts.rules.push_back(mark); },

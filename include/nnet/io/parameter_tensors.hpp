@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <set>
 #include <span>
 #include <string>
@@ -29,11 +30,38 @@ inline std::string tensor_name(const tensor_slot& slot) {
 }
 
 inline std::vector<std::size_t> stored_shape(const parameter& declared) {
+    if (declared.dimensions)
+        return {declared.dimensions->extents().begin(), declared.dimensions->extents().end()};
     const auto [rows, columns] = declared.shape;
     if (declared.role != parameter_role::weight && declared.role != parameter_role::table &&
         rows == 1)
         return {columns};
     return {rows, columns};
+}
+
+/// Transposes each `rows` x `columns` block.
+template <class T>
+std::vector<T> blocks_transposed(std::span<const T> values, std::size_t rows, std::size_t columns) {
+    std::vector<T> turned(values.size());
+    for (std::size_t block = 0; block < values.size(); block += rows * columns)
+        for (std::size_t row = 0; row < rows; ++row)
+            for (std::size_t column = 0; column < columns; ++column)
+                turned[block + column * rows + row] = values[block + row * columns + column];
+    return turned;
+}
+
+enum class order_of : std::uint8_t { files, memory };
+
+/// A tensor's values in one order, from those in the other. They differ for `channels_last`.
+template <class T>
+std::vector<T> reordered(std::span<const T> values, const parameter& declared, order_of wanted) {
+    const std::vector<std::size_t> shape = stored_shape(declared);
+    if (!declared.dimensions || !declared.dimensions->channels_last || shape.size() < 3 ||
+        values.empty())
+        return {values.begin(), values.end()};
+    const std::size_t taps = values.size() / shape[0] / shape[1];
+    return wanted == order_of::files ? blocks_transposed(values, taps, shape[1])
+                                     : blocks_transposed(values, shape[1], taps);
 }
 
 /// Doubles are stored as floats if that changes none of them. So equal values make the same file
@@ -44,7 +72,9 @@ void add_tensors(tensor_file& file, const graph& network, std::span<const T> fla
     const bool floats = std::ranges::all_of(
         flat, [](T value) { return as_rounded(static_cast<float>(value)) == value; });
     for (const tensor_slot& slot : network.slots) {
-        const auto values = flat.first(slot.declared.shape.size());
+        const std::vector<T> own =
+            reordered(flat.first(slot.declared.shape.size()), slot.declared, order_of::files);
+        const std::span<const T> values{own};
         flat = flat.subspan(values.size());
         stored_tensor tensor = floats ? encode_tensor<float>(values, stored_shape(slot.declared))
                                       : encode_tensor<double>(values, stored_shape(slot.declared));
@@ -90,7 +120,10 @@ std::vector<T> flat_parameters(const tensor_file& file, const graph& network) {
     for (const tensor_slot& slot : network.slots) {
         blaming(text(network.title(slot.layer), ", ", slot.declared.name), [&] {
             decode_tensor(file.tensors.at(tensor_name(slot)), flat);
-            check_finite_values<T>(std::span{flat}.last(slot.declared.shape.size()));
+            const std::span own = std::span{flat}.last(slot.declared.shape.size());
+            check_finite_values<T>(own);
+            if (slot.declared.dimensions)
+                std::ranges::copy(reordered<T>(own, slot.declared, order_of::memory), own.begin());
         });
     }
     return flat;

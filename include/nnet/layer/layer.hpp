@@ -24,12 +24,19 @@
 //   products(sizes)       how many equal products, side by side, its weight stands for. Their
 //                         gradients come from `pass.terms`, so that they can be preconditioned
 //   over_time(widths, sizes)  makes it a sequence layer, whose passes timeline.hpp describes
+//
+// In an image, each row of a pass is a pixel. A layer that looks at other pixels declares
+// `over_image(input, widths, sizes)`, which gives an `image_output`, and may declare
+// `constants(input, output, sizes)`, of the two images.
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <numeric>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <type_traits>
@@ -64,12 +71,42 @@ struct initial_values {
     friend bool operator==(initial_values, initial_values) = default;
 };
 
+/// The extents that a tensor has in files.
+class dimensions {
+public:
+    static constexpr std::size_t max_rank = 8;
+
+    /// In memory the second extent comes last, as the channels of a convolution's filters do.
+    bool channels_last = false;
+
+    constexpr dimensions() = default;
+    constexpr dimensions(std::initializer_list<std::size_t> all)
+        : dimensions{std::span{all.begin(), all.size()}} {}
+    constexpr explicit dimensions(std::span<const std::size_t> all) {
+        if (all.size() > max_rank)
+            detail::fail("a tensor has at most ", max_rank, " dimensions, found ", all.size());
+        for (const std::size_t extent : all) extents_[rank_++] = extent;
+    }
+
+    [[nodiscard]] constexpr std::span<const std::size_t> extents() const {
+        return std::span{extents_}.first(rank_);
+    }
+
+    friend bool operator==(const dimensions&, const dimensions&) = default;
+
+private:
+    std::array<std::size_t, max_rank> extents_{};
+    std::size_t rank_ = 0;
+};
+
 /// One tensor of a layer. A weight has a row for each output; a bias or a gain is a single row.
 struct parameter {
     std::string_view name = "weight";
     parameter_role role = parameter_role::weight;
     nnet::shape shape = {};
     initial_values initial = {};
+    /// For a tensor of another rank. Kernels still see the matrix of `shape`.
+    std::optional<nnet::dimensions> dimensions = std::nullopt;
 
     friend bool operator==(const parameter&, const parameter&) = default;
 };
@@ -85,6 +122,7 @@ struct sequence_needs {
     std::size_t widest = 0;   ///< The longest side of its products, if not one of its widths.
     bool looks_ahead = false; ///< An output depends on later frames.
     bool settable = false;    ///< Any values make a state, so a user may set it.
+    bool pools = false;       ///< Only the first frame of its output and of that gradient counts.
 };
 
 /// A number that belongs to a layer but is not trained.
@@ -100,6 +138,22 @@ template <class Layer>
 setting(const char*, float Layer::*) -> setting<Layer>;
 
 namespace detail {
+
+/// What a layer makes of an image, or why it cannot.
+struct image_output {
+    enum class fault : std::uint8_t {
+        none,
+        no_image,
+        kernel, ///< The padded image, `made.image`, is smaller than the `kernel`.
+        groups, ///< `made.width` channels do not divide into so many `groups`.
+        sizes,  ///< One of the layer's own sizes is out of range.
+    };
+
+    value_shape made = {};
+    fault what = fault::none;
+    image_size kernel = {};
+    std::size_t groups = 0;
+};
 
 /// A parameter's place in the flat buffer of its model.
 struct tensor_slot {
@@ -176,6 +230,10 @@ struct product_terms {
 template <class Backend, class T = typename Backend::scalar>
 class product_filter {
 public:
+    /// Of the batch's streams, if it is padded, and the frames that it holds of each.
+    std::span<const std::size_t> lengths;
+    std::size_t frames = 0;
+
     product_filter() = default;
     product_filter(const product_filter&) = delete;
     product_filter& operator=(const product_filter&) = delete;

@@ -21,11 +21,13 @@ struct layer_norm {
 
     float epsilon = 1e-5F;
 
-    [[nodiscard]] constexpr auto build(auto& layer, auto x) const {
+    [[nodiscard]] constexpr auto standardised(auto x) const {
         const auto centred = x - row_mean(x);
-        return centred / sqrt(row_mean(square(centred)) + epsilon) *
-                   layer.gain("weight", x.width()) +
-               layer.bias("bias", x.width());
+        return centred / sqrt(row_mean(square(centred)) + epsilon);
+    }
+
+    [[nodiscard]] constexpr auto build(auto& layer, auto x) const {
+        return standardised(x) * layer.gain("weight", x.width()) + layer.bias("bias", x.width());
     }
 
     /// The mean, and the reciprocal of the deviation.

@@ -22,8 +22,12 @@ struct rms_norm {
 
     float epsilon = std::numeric_limits<float>::epsilon(); ///< As in PyTorch.
 
+    [[nodiscard]] constexpr auto standardised(auto x) const {
+        return x / sqrt(row_mean(square(x)) + epsilon);
+    }
+
     [[nodiscard]] constexpr auto build(auto& layer, auto x) const {
-        return x / sqrt(row_mean(square(x)) + epsilon) * layer.gain("weight", x.width());
+        return standardised(x) * layer.gain("weight", x.width());
     }
 
     /// The reciprocal of the root mean square.

@@ -35,7 +35,7 @@ struct joining {
             auto so_far = ops.input();
             for (std::size_t index = 1; index < count; ++index)
                 so_far = ops.gate(so_far, ops.input(index),
-                                  index + 1 == count ? ops.output() : ops.new_value());
+                                  index + 1 == count ? ops.output() : decltype(so_far){});
         } else {
             for (std::size_t index = 0; index < count; ++index)
                 ops.copy(ops.input(index), ops.output(),

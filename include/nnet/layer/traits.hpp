@@ -27,6 +27,9 @@ struct product_tag {};
 struct lookup_tag {};
 struct slice_tag {};
 
+/// The base of convolutions, which folding and weight packing know.
+struct convolution_tag {};
+
 /// The type that has the same code as `Layer`, whatever its width, so that widths cost no new code.
 template <class Layer>
 struct width_free : std::type_identity<Layer> {};
@@ -109,6 +112,8 @@ struct layer_traits {
     bool scores_labels = false;    ///< As the last of a head, it has a shorter way to a loss.
     bool over_time = false;
     bool splices = false; ///< Its `sizes` number the only frames that it reads.
+    bool convolves = false;
+    bool transposes = false; ///< Of a convolution.
 
     [[nodiscard]] constexpr bool joins() const { return join != join_kind::none; }
 };
@@ -136,6 +141,8 @@ constexpr layer_traits traits_of() {
     traits.has_blocks = requires { requires Layer::has_blocks; };
     traits.scores_labels = requires { requires Layer::scores_labels; };
     traits.splices = requires { requires Layer::splices; };
+    traits.convolves = std::derived_from<Layer, convolution_tag>;
+    if constexpr (std::derived_from<Layer, convolution_tag>) traits.transposes = Layer::transposes;
     if constexpr (elementwise_layer<Layer>) traits.noisy = noisy_layer<Layer>;
     if constexpr (requires { join_kind{Layer::join}; }) traits.join = Layer::join;
     return traits;

@@ -1,6 +1,7 @@
 // Runs a loss on an output: on whole rows, or block by block.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
 
@@ -23,6 +24,7 @@ struct scored_output {
     matrix_view<T> gradient;
     layer_sizes blocks;
     gradient_scale scale;
+    std::size_t pixels = 1; ///< Above 1, each row is an image.
 
     [[nodiscard]] output_form form() const { return {values.shape(), blocks}; }
     [[nodiscard]] scored_output part(column_block block) const {
@@ -39,6 +41,31 @@ void reduce_rows_of(auto& kernels, const auto& loss, const scored_output<T>& out
                         totals);
 }
 
+/// Scores each pixel as a row of its own. `targets` has those of an image in each of its rows.
+template <class T, class Target>
+void reduce_pixels(auto& kernels, const auto& loss, const scored_output<T>& output,
+                   matrix_view<const Target> targets, const auto& rows, auto& totals) {
+    const bool weighted =
+        std::ranges::any_of(rows.weights, [](auto all) { return all.size() > 0; });
+    const std::size_t count =
+        weighted || targets.stride() != targets.columns() ? 1 : targets.rows();
+    for (std::size_t first = 0; first < targets.rows(); first += count) {
+        const auto pixels_of = [&]<class Element>(matrix_view<Element> all) {
+            if (all.size() == 0) return all;
+            return matrix_view{&all(first, 0), count * output.pixels,
+                               all.columns() / output.pixels};
+        };
+        auto own = rows.with(pixels_of(targets));
+        for (auto& weights : own.weights)
+            if (weights.size() > 0) weights = weights.slice_rows(first, 1);
+        const scored_output<T> part{pixels_of(output.values),
+                                    pixels_of(output.gradient),
+                                    {},
+                                    {output.scale.batch_rows * output.pixels, output.scale.factor}};
+        reduce_rows_of(kernels, loss, part, target_tree(own.targets), weight_tree(own, 0), totals);
+    }
+}
+
 template <class T, class Loss, class Rows>
 void reduce_loss(auto& kernels, [[maybe_unused]] const Loss& loss, const scored_output<T>& output,
                  [[maybe_unused]] const Rows& rows, [[maybe_unused]] auto& totals) {
@@ -47,6 +74,8 @@ void reduce_loss(auto& kernels, [[maybe_unused]] const Loss& loss, const scored_
         kernels.map(output.gradient.shape(), assign(output.gradient, expr::zero));
     } else if constexpr (is_label_blocks<targets>) {
         const auto labels = rows.targets.labels;
+        if (output.pixels > 1)
+            return reduce_pixels(kernels, within_block(loss), output, labels, rows, totals);
         for (std::size_t k = 0; k < labels.columns(); ++k) {
             const auto column = rows.with(labels.slice_columns(k, 1));
             reduce_rows_of(kernels, within_block(loss),
@@ -61,6 +90,9 @@ void reduce_loss(auto& kernels, [[maybe_unused]] const Loss& loss, const scored_
                            totals);
         });
     } else {
+        if constexpr (std::same_as<targets, matrix_view<const T>> && !elementwise_loss<Loss>)
+            if (output.pixels > 1)
+                return reduce_pixels(kernels, loss, output, rows.targets, rows, totals);
         reduce_rows_of(kernels, loss, output, target_tree(rows.targets), weight_tree(rows), totals);
     }
 }

@@ -19,6 +19,14 @@ struct output_form {
     layer_sizes blocks = {}; ///< Those of a last `block_softmax`.
 
     bool one_distribution = false; ///< The last layer makes a whole row sum to 1.
+    std::size_t pixels = 1;        ///< Of an image, each of which has a label of its own.
+    bool per_sequence = false;
+
+    /// What a row is for, in messages.
+    [[nodiscard]] const char* each_row() const {
+        return per_sequence ? "one for each sequence, as the head pools over time"
+                            : "one for each example";
+    }
 
     /// The block of one column of labels.
     template <class Label>
@@ -30,8 +38,14 @@ struct output_form {
     }
 };
 
+[[noreturn]] inline void refuse_for_image(const output_form& output) {
+    fail("targets: the output is an image, so each row needs ", output.size.columns,
+         " values, or a label for each of its ", output.pixels, " pixels");
+}
+
 template <std::integral Label>
 void check_columns(matrix_view<const Label> /*labels*/, output_form output) {
+    if (output.pixels > 1) refuse_for_image(output);
     if (output.size.columns == 1)
         fail("targets: a label picks one of several outputs, but there is only one; pass a matrix "
              "of one column instead");
@@ -42,7 +56,11 @@ void check_columns(in_blocks<Label> targets, output_form output) {
     const std::size_t count = targets.labels.columns();
     const std::size_t width = output.size.columns;
     const layer_sizes sizes = targets.sizes.empty() ? output.blocks : targets.sizes;
-    if (count > 1 && output.one_distribution)
+    if (output.pixels > 1 && (count != output.pixels || !sizes.empty())) refuse_for_image(output);
+    if (output.pixels > 1 && width == count)
+        fail("targets: a label picks one of several channels, but the output has only one; pass a "
+             "matrix of values instead");
+    if (count > 1 && output.one_distribution && output.pixels == 1)
         fail("targets: found ", count,
              " columns of labels, but the last layer has one softmax over the whole row; use "
              "block_softmax");
@@ -64,7 +82,9 @@ void check_columns(in_blocks<Label> targets, output_form output) {
 }
 
 template <class T>
-void check_columns(sparse_view<T> /*targets*/, output_form /*output*/) {}
+void check_columns(sparse_view<T> /*targets*/, output_form output) {
+    if (output.pixels > 1) refuse_for_image(output);
+}
 
 template <std::floating_point T>
 void check_columns(matrix_view<const T> targets, output_form output) {
@@ -79,10 +99,10 @@ void check_sizes(const head_rows<T, Targets, Weights>& given, output_form output
     const std::size_t rows = output.size.rows;
     for (const auto& weights : given.weights)
         if (weights.rows() != 0 && weights.rows() != rows)
-            fail("weights: expected ", rows, ", one for each example, found ", weights.rows());
+            fail("weights: expected ", rows, ", ", output.each_row(), ", found ", weights.rows());
     if constexpr (!std::same_as<Targets, no_targets>) {
         if (given.targets.rows() != rows)
-            fail("targets: expected ", rows, " rows, one for each example, found ",
+            fail("targets: expected ", rows, " rows, ", output.each_row(), ", found ",
                  given.targets.rows());
         if (rows > 0) check_columns(given.targets, output);
     }
@@ -97,6 +117,9 @@ void for_each_ids([[maybe_unused]] const Targets& targets, output_form output,
         visit(id_columns<typename Targets::value_type>{targets, output.size.columns});
     } else if constexpr (is_label_blocks<Targets>) {
         const auto labels = targets.labels;
+        if (output.pixels > 1)
+            return visit(id_columns<typename decltype(labels)::value_type>{
+                labels, output.size.columns / output.pixels});
         for (std::size_t k = 0; k < labels.columns(); ++k)
             visit(id_columns<typename decltype(labels)::value_type>{
                 labels.slice_columns(k, 1), output.block(targets, k).count, id_use::label, k});

@@ -207,10 +207,12 @@ auto target_tree(matrix_view<const T> rows) {
     return as_tree(rows);
 }
 
+/// With a `step` of 0, the first weights are those of all the rows.
 template <class T, class Targets, std::size_t Weights>
-auto weight_tree(const head_rows<T, Targets, Weights>& rows) {
+auto weight_tree(const head_rows<T, Targets, Weights>& rows, std::size_t step = 1) {
     const auto given = std::apply(
-        [](auto... column) { return (row_weights<T>{{}, column.data()} * ...); }, rows.weights);
+        [step](auto... column) { return (row_weights<T>{{}, column.data(), step} * ...); },
+        rows.weights);
     if constexpr (requires { requires std::signed_integral<typename Targets::value_type>; })
         return where(column_of(rows.targets, 0) < expr::zero, expr::zero, given);
     else

@@ -61,6 +61,10 @@ public:
                 return;
             }
         }
+        const auto& nodes = inside(work_).memory.plan.ops.nodes;
+        if (network().has_images ||
+            std::ranges::any_of(nodes, [](const op_node& node) { return node.kind->is_stencil; }))
+            return;
         // Passes that only count what they would record.
         record({});
         calls_.make_room();

@@ -153,13 +153,16 @@ double score_exactly(const Model& model, const Loss& loss, matrix_view<const dou
         for_each_ids(rows.targets, form, [&](const auto& ids) { check_ids(kernels, ids); });
     });
     const scored_output<double> scored{
-        output, gradient, form.blocks, {output.rows(), factor_of(loss)}};
+        output, gradient, form.blocks, {output.rows(), factor_of(loss)}, form.pixels};
     loss_sums sums{};
     with_following_loss<Head>(model, unscaled(loss), [&](const auto& final_loss) {
         reduce_loss(kernels, final_loss, scored, rows, sums);
     });
+    constexpr bool by_pixel =
+        is_label_blocks<typename Rows::targets_type> || !elementwise_loss<unscaled_loss<Loss>>;
+    const std::size_t scored_rows = output.rows() * (by_pixel ? form.pixels : 1);
     return scored.scale.factor * statistics_from(sums, false).totals().loss /
-           (averages(unscaled(loss)) ? static_cast<double>(output.rows()) : 1);
+           (averages(unscaled(loss)) ? static_cast<double>(scored_rows) : 1);
 }
 
 /// The derivative by the real columns of the input.
@@ -210,17 +213,22 @@ gradient_check check_gradient(const model<Network, Backend, Fusion>& subject, co
     detail::check_loss_count<Loss>(exact, "check_gradient");
     detail::exact_arrays copies; // NOLINT(misc-const-correctness): it keeps them
     // As in a trainer, padding has a weight of 0.
-    std::vector weights(info.weights.begin(), info.weights.end());
-    if (const std::size_t streams = info.lengths.size(); streams > 0) {
-        if (weights.empty()) weights.assign(input.rows(), 1);
-        for (std::size_t row = 0; row < weights.size(); ++row)
-            if (row / streams >= info.lengths[row % streams]) weights[row] = 0;
-    }
+    std::array<std::vector<double>, losses::count> weights;
     auto heads =
-        detail::rows_of_heads<Loss>(targets, row_info<typename Backend::scalar>{weights})
+        detail::rows_of_heads<Loss>(targets, row_info<typename Backend::scalar>{info.weights})
             .apply([&](const auto&... rows) { return detail::make_pack(copies(rows)...); });
     detail::for_each_index<losses::count>([&](auto index) {
         detail::stand_upright(detail::at<index>(heads), exact.heads()[index].width);
+        const std::size_t streams = info.lengths.size();
+        if (streams == 0) return;
+        auto& given = detail::at<index>(heads).weights[0];
+        std::vector<double>& live = weights[index];
+        live.assign(given.data(), given.data() + given.size());
+        if (live.empty())
+            live.assign(exact.heads()[index].per_sequence ? streams : input.rows(), 1);
+        for (std::size_t row = 0; row < live.size(); ++row)
+            if (row / streams >= info.lengths[row % streams]) live[row] = 0;
+        given = detail::as_column<double>(live);
     });
     matrix<double> x{input.reals};
     std::array<matrix<double>, losses::count> slopes;

@@ -115,14 +115,16 @@ std::string layer_table(const graph& network, const auto& about_layer, const aut
     int names = 14;
     for (const layer_info& info : network.layers)
         names = std::max(names, static_cast<int>(info.name.size()));
-    const auto line = [names](const auto& index, std::string_view name, const auto& input,
-                              const auto& output, const auto& parameters) {
+    const int sides = network.has_images ? 18 : 8;
+    const auto line = [=](const auto& index, std::string_view name, const auto& input,
+                          const auto& output, const auto& parameters) {
         return text(std::setw(5), index, "  ", std::left, std::setw(names), name, std::right,
-                    std::setw(8), input, std::setw(8), output, std::setw(12), parameters);
+                    std::setw(sides), input, std::setw(sides), output, std::setw(12), parameters);
     };
     std::string table = line("layer", "", "input", "output", "parameters") + '\n';
     for (std::size_t layer = 0; const layer_info& info : network.layers) {
-        table += line(layer, info.name, info.widths.input, info.widths.output,
+        table += line(layer, info.name, text(value_shape{info.widths.input, info.input_image}),
+                      text(value_shape{info.widths.output, info.output_image}),
                       info.owner == layer ? info.parameter_count() : 0);
         table += wiring_text(network, layer, about_head) + about_layer(layer) + '\n';
         ++layer;

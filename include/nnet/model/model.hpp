@@ -145,8 +145,9 @@ public:
         return traits::typed_layers;
     }
 
-    /// Tokens and real numbers together.
-    [[nodiscard]] std::size_t input_width() const { return graph().width(0); }
+    /// Tokens and real numbers together. Of an image, all the values of its pixels.
+    [[nodiscard]] std::size_t input_width() const { return graph().input_width; }
+    [[nodiscard]] image_size input_image() const { return graph().input_image; }
     [[nodiscard]] std::size_t token_count() const { return graph().token_count; }
 
     [[nodiscard]] std::size_t output_width() const {

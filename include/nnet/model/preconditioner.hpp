@@ -106,6 +106,8 @@ public:
         if (rule.method == preconditioning::none || x.rows() == 0) return {dy, x, dy};
         sites_.resize(network->site_count());
         scratch& room = sites_[network->nodes[layer].site];
+        dy = without_padding(backend, room.live_dy, layer, dy);
+        x = without_padding(backend, room.live_x, layer, x);
         const bool has_bias = network->layers[layer].parameters.size() > 1;
         const rows inputs = has_bias ? with_ones(backend, room.joined, x) : x;
         const double in_squares = total(row_products(backend, room.in.factors, inputs, inputs));
@@ -133,6 +135,8 @@ public:
 private:
     struct scratch {
         scratch_matrix<Backend> joined;
+        scratch_matrix<Backend> live_dy;
+        scratch_matrix<Backend> live_x;
         side_scratch<Backend> in;
         side_scratch<Backend> out;
     };
@@ -146,6 +150,29 @@ private:
         matrix<double> squares; ///< Of each row.
         double scale;           ///< Brings the values to the norm of their original.
     };
+
+    /// Padding would count in the estimates and the limits, although its derivatives are zeros.
+    rows without_padding(Backend& backend, scratch_matrix<Backend>& room, std::size_t layer,
+                         rows all) const {
+        const std::span<const std::size_t> lengths = this->lengths;
+        const std::size_t frames = network->nodes[layer].after_pooling ? 1 : this->frames;
+        if (lengths.empty() || std::ranges::min(lengths) >= frames ||
+            std::ranges::max(lengths) == 0)
+            return all;
+        const std::size_t places = frames * lengths.size();
+        const std::size_t each = all.rows() / places;
+        const auto live = room.shaped(backend, all.shape());
+        std::size_t filled = 0;
+        for (std::size_t first = 0, end = 0; first < places; first = ++end) {
+            while (end < places && end / lengths.size() < lengths[end % lengths.size()]) ++end;
+            const std::size_t count = (end - first) * each;
+            if (count > 0)
+                evaluate(backend, live.slice_rows(filled, count),
+                         all.slice_rows(first * each, count));
+            filled += count;
+        }
+        return live.slice_rows(0, filled);
+    }
 
     static rows with_ones(Backend& backend, scratch_matrix<Backend>& room, rows x) {
         const auto joined = room.shaped(backend, {x.rows(), x.columns() + 1});

@@ -46,6 +46,10 @@ struct blueprint_parts {
 
     /// By value, because it may be this very object.
     void append(blueprint_parts more, std::size_t first_rule = 0) { // NOLINT(*-value-param)
+        if (more.opens_with_input() && !more.rules[0].sizes.empty() && !rules.empty()) {
+            // Only a network's first part takes an image's size.
+            more.given.values.erase(more.given.values.begin(), more.given.values.begin() + 2);
+        }
         extend(rules, std::span{more.rules}.subspan(first_rule));
         extend(declarers, more.declarers);
         extend(layers, more.layers);
@@ -82,9 +86,13 @@ public:
     blueprint() = default;
 
     /// For a network, or a branch of a parallel.
-    explicit blueprint(std::size_t input_width) {
-        detail::check_width(input_width);
-        inside_.rules.push_back({.kind = kind::input, .expects = input_width});
+    explicit blueprint(std::size_t input_width) : blueprint{image_size{}, input_width} {}
+
+    /// For a network that reads images.
+    blueprint(image_size image, std::size_t channels) {
+        detail::check_width(channels);
+        inside_.rules.push_back(detail::input_rule({channels, image}));
+        if (image.is_image()) inside_.given = {image.height, image.width};
     }
 
     /// `add(affine<dynamic>{}, {256})`. The layer's type must be one that the network lists.

@@ -1,6 +1,7 @@
 // The templates that put layers together into a network type.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <initializer_list>
 #include <utility>
@@ -14,6 +15,16 @@ namespace nnet {
 /// at that point. It is not a layer, so layers are numbered as in PyTorch's `Sequential`.
 template <std::size_t Width>
 struct input {};
+
+namespace detail {
+
+/// What images.hpp calls `image`.
+template <std::size_t Height, std::size_t Width, std::size_t Channels>
+struct image_input {
+    static constexpr std::array<std::size_t, 2> sides{Height, Width};
+};
+
+} // namespace detail
 
 /// Its parts one after another. They may be layers or further combinators.
 template <class... Parts>

@@ -19,6 +19,7 @@
 #include "nnet/core/pack.hpp"
 #include "nnet/layer/traits.hpp"
 #include "nnet/network/combinators.hpp"
+#include "nnet/network/fault_reports.hpp"
 #include "nnet/network/part_rules.hpp"
 #include "nnet/network/shape_inference.hpp"
 
@@ -115,49 +116,6 @@ struct layer_list {
 template <template <class...> class List, class Types>
 using unpacked = typename decltype(hana::unpack(Types{}, hana::template_<List>))::type;
 
-// These are never defined: using one makes the compiler's first error spell out the fault.
-template <std::size_t Layer>
-struct layer {
-    template <std::size_t Width>
-    struct expects_width {
-        template <std::size_t Given>
-        struct but_is_given;
-    };
-    template <std::size_t Columns>
-    struct needs_columns {
-        template <std::size_t Given>
-        struct but_is_given;
-    };
-    struct has_width_0;
-};
-
-template <wiring_fault Fault>
-constexpr std::size_t report_fault() {
-    using cause = wiring_fault::cause;
-    static_assert(
-        Fault.what != cause::after_split,
-        "nnet: the heads of a split have no joint buffer, so nothing can read them as one; "
-        "use nnet::concat to join outputs");
-    static_assert(Fault.what != cause::empty_head,
-                  "nnet: a head ends with a layer of its own, if only nnet::identity");
-    static_assert(Fault.what != cause::unknown_name,
-                  "nnet: a recall names a value that no remember before it has kept");
-    static_assert(
-        Fault.what != cause::tokens,
-        "nnet: an embedding reads tokens, so it comes first in the network or in a branch "
-        "that reads the network's input");
-    if constexpr (Fault.what == cause::columns)
-        return sizeof(typename layer<Fault.layer>::template needs_columns<
-                      Fault.expected>::template but_is_given<Fault.given>);
-    else if constexpr (Fault.what != cause::width)
-        return 0;
-    else if constexpr (Fault.expected == 0)
-        return sizeof(typename layer<Fault.layer>::has_width_0);
-    else
-        return sizeof(typename layer<Fault.layer>::template expects_width<
-                      Fault.expected>::template but_is_given<Fault.given>);
-}
-
 template <class Network>
 struct network_traits {
     using parts = typename flattened<Network>::type;
@@ -178,7 +136,8 @@ struct network_traits {
         std::size_t heads = 1;
         std::size_t widest_known = 0; ///< Of the widths that are not dynamic.
         bool shares = false;
-        bool is_chain = true; ///< No branches, and no shared parameters.
+        bool is_chain = true; ///< No branches, images or shared parameters.
+        bool has_images = false;
     };
 
     static constexpr inference inferred = [] {
@@ -193,7 +152,10 @@ struct network_traits {
             for (const std::size_t width : {layer.widths.input, layer.widths.output})
                 if (width != dynamic && width > result.widest_known) result.widest_known = width;
             result.shares = result.shares || layer.owner != i;
-            result.is_chain = result.is_chain && layer.follows && !result.shares;
+            result.has_images =
+                result.has_images || layer.input_image.is_image() || layer.output_image.is_image();
+            result.is_chain =
+                result.is_chain && layer.follows && !result.shares && !result.has_images;
             result.wired[i] = layer;
         }
         return result;
@@ -210,8 +172,20 @@ struct network_traits {
 
     /// A function of its own, so that its error is not followed by others.
     static void check() {
-        if constexpr (inferred.fault.what != wiring_fault::cause::none)
-            report_fault<inferred.fault>();
+        using cause = wiring_fault::cause;
+        constexpr wiring_fault fault = inferred.fault;
+        constexpr image_output found = fault.image;
+        if constexpr (found.what == image_output::fault::groups)
+            report_image_fault<found.what, fault.layer, found.made.width, found.groups, 0, 0>();
+        else if constexpr (fault.what == cause::image)
+            report_image_fault<found.what, fault.layer, found.kernel.height, found.kernel.width,
+                               found.made.image.height, found.made.image.width>();
+        else if constexpr (fault.what > cause::image)
+            report_images<fault.what, fault.layer, fault.expected_image.height,
+                          fault.expected_image.width, fault.given_image.height,
+                          fault.given_image.width>();
+        else if constexpr (fault.what != cause::none)
+            report_fault<fault.what, fault.layer, fault.expected, fault.given>();
     }
 };
 

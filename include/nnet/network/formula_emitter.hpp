@@ -92,6 +92,7 @@ protected:
     /// Makes `value + bias` the layer's output. A product that nothing else reads takes the bias
     /// and writes there itself, which leaves its epilogue free for the next layer.
     [[gnu::noinline]] void set_output(const op_kind* copy, operand value, operand bias) {
+        if (!bias) bias = ops_->lent_bias(layer_);
         op_node* product = nullptr;
         bool has_readers = false;
         for (op_node& node : std::span{ops_->nodes}.subspan(first_node_)) {

@@ -24,12 +24,26 @@
 
 namespace nnet::detail {
 
+/// Dimensions alone make a matrix of the first extent by all the others.
+inline parameter with_shape(parameter declared) {
+    if (!declared.dimensions) return declared;
+    const auto extents = declared.dimensions->extents();
+    std::size_t size = 1;
+    for (const std::size_t extent : extents) size = checked_size({size, extent});
+    const std::size_t rows = extents.size() > 1 && size > 0 ? extents[0] : 1;
+    if (declared.shape == shape{}) declared.shape = {rows, size / rows};
+    if (checked_size(declared.shape) != size)
+        fail('"', declared.name, "\": a matrix of ", declared.shape, " is no tensor of ",
+             extents_text(declared));
+    return declared;
+}
+
 template <class Layer, class... Sizes>
 void declare_memory([[maybe_unused]] layer_info& info, [[maybe_unused]] graph_node& node,
                     [[maybe_unused]] Sizes... sizes) {
     if constexpr (has_parameters<Layer>)
         for (const parameter& declared : Layer::parameters(info.widths, sizes...))
-            info.parameters.push_back(declared);
+            info.parameters.push_back(with_shape(declared));
     if constexpr (requires { Layer::saved_width(layer_widths{}, Sizes{}...); })
         node.saved_width = Layer::saved_width(info.widths, sizes...);
 }
@@ -63,7 +77,13 @@ void declare_layer(layer_info& info, graph_node& node) {
         declare_memory<Layer>(info, node, layer_sizes{info.sizes});
     else
         declare_memory<Layer>(info, node);
-    if constexpr (requires { &Layer::constants; }) node.constants = &Layer::constants;
+    if constexpr (requires { &Layer::constants; })
+        node.constants = [](const layer_info& of) -> matrix<float> {
+            if constexpr (requires { &Layer::over_image; })
+                return Layer::constants(of.input_image, of.output_image, of.sizes);
+            else
+                return Layer::constants(of.sizes);
+        };
     if constexpr (requires { &Layer::arrange; }) node.arrange = &Layer::arrange;
     if constexpr (requires { &Layer::products; }) node.products = Layer::products(info.sizes);
     if constexpr (product_layer<Layer>) node.products = 1;
@@ -94,6 +114,19 @@ inline void check_given(std::span<const part_rule> rules, const widths& given) {
     }
 }
 
+[[noreturn]] inline void refuse_image(std::size_t layer, const image_output& found) {
+    using fault = image_output::fault;
+    if (found.what == fault::no_image)
+        fail("layer ", layer, " needs an image, but is given rows of ", found.made.width);
+    if (found.what == fault::kernel)
+        fail("layer ", layer, " has a kernel that spans ", found.kernel, ", but its image is ",
+             found.made.image, " with any padding");
+    if (found.what == fault::groups)
+        fail("layer ", layer, " has ", found.made.width, " channels, which do not divide into ",
+             found.groups, " groups");
+    fail("layer ", layer, " has a kernel, a stride, a dilation, a padding or a size out of range");
+}
+
 inline void check_wiring(const wiring_fault& fault) {
     using cause = wiring_fault::cause;
     switch (fault.what) {
@@ -117,6 +150,16 @@ inline void check_wiring(const wiring_fault& fault) {
     case cause::depth:
         fail("the branches near layer ", fault.layer, " nest more than ", max_fork_depth, " deep");
     case cause::nesting: fail("the branches near layer ", fault.layer, " do not nest");
+    case cause::image: refuse_image(fault.layer, fault.image);
+    case cause::images:
+        fail("layer ", fault.layer, " expects an image of ", fault.expected_image,
+             ", but is given ", fault.given_image);
+    case cause::pixels:
+        fail("layer ", fault.layer, " takes no image, but is given one of ", fault.given_image,
+             "; flatten or pool it first");
+    case cause::size:
+        fail("layer ", fault.layer, ": expected an image of 1 to ", max_pixels, " pixels, found ",
+             fault.given_image);
     }
 }
 
@@ -149,6 +192,8 @@ inline input_run run_from(std::size_t first, const graph& network, const wiring&
 
 /// Sorts the input's columns into tokens, which embeddings read, and reals, which all others do.
 inline void find_input_runs(graph& network, const wiring& wired) {
+    if (network.input_image.is_image())
+        return network.input_runs.push_back({0, network.input_width});
     for (std::size_t first = 0; first < network.input_width;
          first += network.input_runs.back().count) {
         input_run run = run_from(first, network, wired);
@@ -174,6 +219,17 @@ inline lean_vector<value_name> value_names_of(std::span<const part_rule> rules) 
     return names;
 }
 
+/// Throws if the layer mixes frames with what has been pooled over time, or needs frames there.
+inline void note_pooling(graph& network, std::size_t layer) {
+    const bool pooled = network.is_pooled(network.wired[layer].source);
+    network.nodes[layer].after_pooling = pooled;
+    if (pooled && network.wired[layer].traits.over_time)
+        fail(network.title(layer), " needs frames, but they have been pooled over time");
+    for (const std::size_t source : network.layers[layer].sources)
+        if (network.is_pooled(source) != pooled)
+            fail(network.title(layer), " joins frames with a branch that is pooled over time");
+}
+
 inline shared_graph make_graph(std::span<const part_rule> rules,
                                std::span<const layer_declarer> declarers, const widths& given) {
     check_layer_count(declarers.size());
@@ -182,7 +238,12 @@ inline shared_graph make_graph(std::span<const part_rule> rules,
     for (const wired_layer& layer : wired.layers) check_width(layer.widths.output);
     check_wiring(wired.fault);
     graph network;
-    network.input_width = wired.input_width;
+    for (std::size_t value = 0; value <= wired.layers.size(); ++value) {
+        network.has_images = network.has_images || wired.image(value).is_image();
+        check_width(wired.width(value) * wired.image(value).pixels());
+    }
+    network.input_width = wired.input_width * wired.input_image.pixels();
+    network.input_image = wired.input_image;
     network.wired = wired.layers;
     network.structure = structure_of(rules);
     network.value_names = value_names_of(rules);
@@ -195,18 +256,22 @@ inline shared_graph make_graph(std::span<const part_rule> rules,
                                   {},
                                   list(wired.sizes[layer]),
                                   list(wired.sources[layer]),
-                                  wired.layers[layer].owner});
+                                  wired.layers[layer].owner,
+                                  wired.layers[layer].input_image,
+                                  wired.layers[layer].output_image});
         network.over_time = network.over_time || wired.layers[layer].traits.over_time;
         try {
             declarers[layer](network.layers.back(), network.nodes.emplace_back());
         } catch (const argument_error& fault) {
             fail(network.title(layer), ": ", fault.what());
         }
+        note_pooling(network, layer);
     }
     find_input_runs(network, wired);
     for (const std::size_t output : wired.outputs)
-        network.heads.push_back(
-            {first_own_layer(wired.layers, output), output, network.width(output)});
+        network.heads.push_back({first_own_layer(wired.layers, output), output,
+                                 network.width(output) * network.rows(output),
+                                 network.image(output), network.is_pooled(output)});
     for (std::size_t layer = 0; layer < network.nodes.size(); ++layer)
         if (const auto arrange = network.nodes[layer].arrange) arrange(network, layer);
     network.place_tensors();
@@ -226,12 +291,16 @@ shared_graph make_graph(const widths& given) {
     return make_graph(traits::rules, declarers_of(typename traits::layers{}), given);
 }
 
-/// The `widths` that give a list of parts an input of that width and, as far as their own widths
+/// The `widths` that give a list of parts an input of that shape and, as far as their own widths
 /// allow, the outputs and sizes of `layers`: one `layer_info`, or the like, for each of its layers.
-widths widths_for(std::span<const part_rule> rules, std::size_t input_width, const auto& layers) {
+widths widths_for(std::span<const part_rule> rules, value_shape input, const auto& layers) {
     widths given;
+    if (rules[0].kind == part_kind::input && !rules[0].sizes.empty()) {
+        if (rules[0].sizes[0] == dynamic) given.values.emplace_back(input.image.height);
+        if (rules[0].sizes[1] == dynamic) given.values.emplace_back(input.image.width);
+    }
     if (rules[0].kind == part_kind::input && rules[0].expects == dynamic)
-        given.values.emplace_back(input_width);
+        given.values.emplace_back(input.width);
     for (std::size_t index = 0; const part_rule& rule : rules) {
         if (rule.kind != part_kind::layer) continue;
         const auto& layer = layers[index++];

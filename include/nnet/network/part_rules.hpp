@@ -28,10 +28,12 @@ struct part_rule {
     bool has_parameters = false;
     std::size_t expects = dynamic;
     std::optional<std::size_t> gives = std::nullopt;
-    layer_sizes sizes = {};
+    layer_sizes sizes = {}; ///< Of an input that is an image, its height and width.
     // These are optionals because a sanitized build cannot compare functions at compile time.
     std::optional<std::size_t (*)(layer_sizes)> demands = std::nullopt;
     std::optional<std::size_t (*)(std::size_t input, layer_sizes)> derives = std::nullopt;
+    std::optional<image_output (*)(image_size, layer_widths, layer_sizes)> over_image =
+        std::nullopt;
 
     [[nodiscard]] constexpr bool takes_list() const {
         return sizes.size() == 1 && sizes[0] == dynamic;
@@ -39,6 +41,7 @@ struct part_rule {
 
     /// How many entries of `widths` it takes.
     [[nodiscard]] constexpr std::size_t dynamic_count(bool opens_network) const {
+        if (kind == part_kind::input && !opens_network) return 0;
         return static_cast<std::size_t>(std::ranges::count(sizes, dynamic)) +
                (gives == dynamic || (opens_network && expects == dynamic) ? 1 : 0);
     }
@@ -69,11 +72,18 @@ inline constexpr part_rule rule_of = [] {
     else if constexpr (requires { &Layer::output_width; })
         rule.derives = &derived_width<Layer>;
     // NOLINTEND(bugprone-branch-clone)
+    if constexpr (requires { &Layer::over_image; }) rule.over_image = &Layer::over_image;
     return rule;
 }();
 
 template <std::size_t Width>
 inline constexpr part_rule rule_of<input<Width>>{.kind = part_kind::input, .expects = Width};
+
+template <std::size_t Height, std::size_t Width, std::size_t Channels>
+inline constexpr part_rule rule_of<image_input<Height, Width, Channels>>{
+    .kind = part_kind::input,
+    .expects = Channels,
+    .sizes = image_input<Height, Width, Channels>::sides};
 
 template <part_kind Kind, std::size_t Id>
 inline constexpr part_rule rule_of<mark<Kind, Id>>{.kind = Kind, .share_id = Id};
@@ -90,12 +100,22 @@ template <class Part>
 inline constexpr bool is_mark = false;
 template <std::size_t Width>
 inline constexpr bool is_mark<input<Width>> = true;
+template <std::size_t Height, std::size_t Width, std::size_t Channels>
+inline constexpr bool is_mark<image_input<Height, Width, Channels>> = true;
 template <part_kind Kind, std::size_t Id>
 inline constexpr bool is_mark<mark<Kind, Id>> = true;
 template <value_name Name>
 inline constexpr bool is_mark<remember<Name>> = true;
 template <value_name Name>
 inline constexpr bool is_mark<recall<Name>> = true;
+
+/// The rule that opens a network of that input. An image's height and width are left `dynamic`.
+constexpr part_rule input_rule(value_shape input) {
+    return {.kind = part_kind::input,
+            .expects = input.width,
+            .sizes = input.image.is_image() ? image_input<dynamic, dynamic, dynamic>::sides
+                                            : layer_sizes{}};
+}
 
 constexpr std::size_t dynamic_count(std::span<const part_rule> rules) {
     std::size_t count = 0;

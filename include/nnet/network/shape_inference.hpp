@@ -25,6 +25,8 @@ public:
     constexpr ~shape_inference() = default; // nvcc would not make the implicit one constexpr
 
     constexpr wiring wire(std::span<const part_rule> rules) && {
+        if (const layer_sizes sides = rules[0].sizes; !sides.empty())
+            check_size(result_.input_image = {resolve(sides[0]), resolve(sides[1])});
         result_.input_width = resolve(rules[0].expects);
         if (result_.input_width == 0) refuse(cause::width);
         for (std::size_t i = 1; i < rules.size() && good(); ++i) add(rules[i]);
@@ -69,6 +71,28 @@ private:
             refuse(cause::width, expected, given);
     }
 
+    constexpr void refuse_image(cause what, image_size expected, image_size given) {
+        if (good()) result_.fault = {what, result_.layers.size(), 0, 0, expected, given};
+    }
+
+    constexpr void expect(image_size expected, image_size given) {
+        const auto differ = [](std::size_t a, std::size_t b) {
+            return a != b && a != dynamic && b != dynamic;
+        };
+        if (differ(expected.height, given.height) || differ(expected.width, given.width))
+            refuse_image(cause::images, expected, given);
+    }
+
+    constexpr void check_size(image_size image) {
+        if (image.height == 0 || image.width == 0 ||
+            (image.is_known() && image.width > max_pixels / image.height))
+            refuse_image(cause::size, {}, image);
+    }
+
+    static constexpr bool is_one_row(image_size image) {
+        return image.height <= 1 && image.width <= 1;
+    }
+
     static constexpr std::size_t plus(std::size_t a, std::size_t b) {
         return a == dynamic || b == dynamic ? dynamic : a + b;
     }
@@ -87,7 +111,10 @@ private:
         if (forks_.size() > max_fork_depth) return refuse(cause::depth);
         switch (rule.kind) {
         case part_kind::layer: return add_layer(rule);
-        case part_kind::input: return expect(rule.expects, result_.width(current_));
+        case part_kind::input:
+            if (!rule.sizes.empty())
+                expect(image_size{rule.sizes[0], rule.sizes[1]}, result_.image(current_));
+            return expect(rule.expects, result_.width(current_));
         case part_kind::remember: return names_.push_back({rule.name, current_});
         case part_kind::recall: return go_back_to(rule.name);
         case part_kind::fork:
@@ -158,6 +185,10 @@ private:
         if (layer.widths.output == 0) refuse(cause::width);
         if (rule.traits.slices && rule.sizes.empty()) cut(layer);
         if (rule.traits.looks_up && result_.origin(current_).first != 0) refuse(cause::tokens);
+        if ((rule.traits.looks_up || rule.traits.over_time || rule.traits.scores_labels) &&
+            layer.input_image.is_known() &&
+            (rule.traits.looks_up ? layer.input_image.is_image() : !is_one_row(layer.input_image)))
+            refuse_image(cause::pixels, {}, layer.input_image);
         result_.sources.end_layer();
         result_.sizes.end_layer();
         result_.layers.push_back(layer);
@@ -173,13 +204,40 @@ private:
             for (const std::size_t size : rule.sizes) result_.sizes.add(resolve(size));
         const layer_sizes sizes = result_.sizes[result_.layers.size()];
         const bool known = std::ranges::count(sizes, dynamic) == 0;
-        if (!rule.traits.slices && std::ranges::count(sizes, std::size_t{0}) > 0)
+        if (!rule.traits.slices && !rule.over_image &&
+            std::ranges::count(sizes, std::size_t{0}) > 0)
             refuse(cause::width);
         expect(rule.demands && known ? (*rule.demands)(sizes) : rule.expects, input);
         layer.widths = {input, rule.gives ? resolve(*rule.gives) : input};
         if (rule.derives)
             layer.widths.output =
                 known && input != dynamic ? (*rule.derives)(input, sizes) : dynamic;
+        layer.input_image = layer.output_image = result_.image(current_);
+        if (rule.over_image && good() && layer.widths.output != 0)
+            reshape(layer, (*rule.over_image)(layer.input_image, layer.widths, sizes));
+    }
+
+    constexpr void reshape(wired_layer& layer, const image_output& output) {
+        layer.output_image = output.made.image;
+        layer.widths.output = output.made.width;
+        if (output.what != image_output::fault::none)
+            result_.fault = {.what = cause::image, .layer = result_.layers.size(), .image = output};
+        else if (layer.output_image.is_image())
+            check_size(layer.output_image);
+    }
+
+    /// A sum or a product repeats a value of one row over the pixels of the others.
+    constexpr void join_images(wired_layer& layer, image_size next, bool is_first) {
+        image_size& all = layer.output_image;
+        const join_kind kind = layer.traits.join;
+        const bool repeats = kind == join_kind::sum || kind == join_kind::product;
+        const bool may_differ =
+            is_one_row(all) ? is_one_row(next) || repeats : is_one_row(next) && repeats;
+        const bool is_open = !all.is_known() || !next.is_known();
+        if (!is_first && !may_differ && !is_open) expect(all, next);
+        if (is_one_row(all) ? next.is_image() : is_open)
+            all = is_open ? image_size{dynamic, dynamic} : next;
+        layer.input_image = all;
     }
 
     constexpr void cut(wired_layer& layer) {
@@ -204,6 +262,7 @@ private:
         const bool side_by_side = layer.traits.join == join_kind::concat;
         std::size_t width = side_by_side ? 0 : dynamic;
         for (const std::size_t end : std::span{ends_}.subspan(forks_.back().first_end)) {
+            join_images(layer, result_.image(end), result_.sources[result_.layers.size()].empty());
             result_.sources.add(layer.source = end);
             if (!side_by_side) expect(width, result_.width(end));
             width = side_by_side ? plus(width, result_.width(end))

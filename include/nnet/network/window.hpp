@@ -146,6 +146,7 @@ struct windowing {
 
     static void arrange(graph& network, std::size_t layer) {
         if (layer != 0) fail(network.title(layer), " must be the network's first layer");
+        if (network.has_images) fail(network.title(layer), " cannot open a network with images");
         time_finder{network}.arrange(Whole);
     }
 

@@ -3,7 +3,9 @@
 
 #include <cstddef>
 #include <optional>
+#include <span>
 #include <utility>
+#include <vector>
 
 #include "nnet/core/function_ref.hpp"
 #include "nnet/data/data_digest.hpp"
@@ -17,6 +19,8 @@ namespace nnet::detail {
 template <class Backend>
 class any_pass {
 public:
+    using scalar = typename Backend::scalar;
+
     any_pass() = default;
     any_pass(const any_pass&) = delete;
     any_pass& operator=(const any_pass&) = delete;
@@ -27,6 +31,31 @@ public:
     virtual data_digest digest(propagator<Backend>& runner) = 0;
     virtual void with_next(propagator<Backend>& runner, std::size_t hand,
                            function_ref<void(const any_batch<Backend>&)> use) = 0;
+
+    // Only of sequences that are cut.
+    [[nodiscard]] virtual std::size_t chunk() const { return 0; }
+    virtual std::vector<scalar> carried(propagator<Backend>& /*runner*/) { return {}; }
+    virtual void carry(propagator<Backend>& /*runner*/, std::span<const scalar> /*states*/) {}
+};
+
+/// A pass over a caller's own batch.
+template <class Backend>
+class single_batch final : public any_pass<Backend> {
+public:
+    explicit single_batch(const any_batch<Backend>& only) : next_{&only} {}
+
+    [[nodiscard]] std::optional<std::size_t> rows() const override { return std::nullopt; }
+    [[nodiscard]] std::size_t buffer() const override { return 0; }
+    data_digest digest(propagator<Backend>& /*runner*/) override { return {}; }
+
+    void with_next(propagator<Backend>& /*runner*/, std::size_t /*hand*/,
+                   function_ref<void(const any_batch<Backend>&)> use) override {
+        use(*std::exchange(next_, &none_));
+    }
+
+private:
+    any_batch<Backend> none_;
+    const any_batch<Backend>* next_;
 };
 
 /// It opens a pass, and hands that to the last argument.
@@ -53,6 +82,10 @@ public:
     }
 
 private:
+    using scalar = typename Backend::scalar;
+
+    static constexpr bool has_chunks = cuts_sequences<pass_type>;
+
     class pass final : public any_pass<Backend> {
     public:
         pass(const typed_source& from, const pass_request& request, propagator<Backend>& runner)
@@ -65,6 +98,21 @@ private:
         void with_next(propagator<Backend>& runner, std::size_t hand,
                        function_ref<void(const any_batch<Backend>&)> use) override {
             use(typed_batch<Backend, batch_type>{inner_.next(runner, hand), scorer_});
+        }
+
+        [[nodiscard]] std::size_t chunk() const override {
+            if constexpr (has_chunks) return inner_.chunk();
+            return 0;
+        }
+
+        std::vector<scalar> carried([[maybe_unused]] propagator<Backend>& runner) override {
+            if constexpr (has_chunks) return inner_.carried(runner);
+            return {};
+        }
+
+        void carry([[maybe_unused]] propagator<Backend>& runner,
+                   [[maybe_unused]] std::span<const scalar> states) override {
+            if constexpr (has_chunks) inner_.carry(runner, states);
         }
 
     private:

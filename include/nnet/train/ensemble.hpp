@@ -61,12 +61,15 @@ public:
             detail::fail("ensemble: its steps are synchronous, so it takes no hogwild");
         for (Model& model : models) {
             if (model.input_width() != models[0].input_width() ||
+                model.heads()[0].image != models[0].heads()[0].image ||
                 model.output_width() != models[0].output_width())
                 detail::fail("ensemble: model ", trainers_.size(),
                              " has other inputs or outputs than model 0");
             if (model.layers().back().name == "log_softmax")
                 detail::fail(
                     "ensemble: expected probabilities, found log_softmax as the last layer");
+            if (model.heads()[0].per_sequence)
+                detail::fail("ensemble: it takes no models that pool over time");
             trainers_.emplace_back(model, cross_entropy{}, optimiser, options);
             work_.emplace_back(model, max_rows{options.step_rows()});
         }
@@ -77,6 +80,7 @@ public:
 
     /// The mean of the models' outputs, for any number of rows.
     [[nodiscard]] matrix<scalar> forward(view input) {
+        if (input.rows() > options().step_rows()) check_rows_are_examples();
         matrix<scalar> mean(input.rows(), width());
         for (std::size_t first = 0; first < input.rows(); first += options().step_rows()) {
             const std::size_t count = std::min(options().step_rows(), input.rows() - first);
@@ -94,13 +98,14 @@ public:
     template <class Targets>
     loss_statistics step(view input, const Targets& targets) {
         matrix<scalar> dense(input.rows(), width());
-        evaluate(host_, dense, detail::target_tree(checked(input, targets)));
+        write_dense(dense, checked(input, targets), 0);
         return step_on(input, dense);
     }
 
     /// One pass, in an order that the first model's seed fixes.
     template <class Targets>
     loss_statistics epoch(view input, const Targets& targets) {
+        check_rows_are_examples();
         const auto all = checked(input, targets);
         const std::vector<std::size_t> order = detail::random_order(
             input.rows(),
@@ -113,8 +118,7 @@ public:
             for (std::size_t i = 0; i < x.rows(); ++i) {
                 const std::size_t row = options().shuffle ? order[first + i] : first + i;
                 std::ranges::copy(input.row(row), x.row(i).begin());
-                evaluate(host_, dense.slice_rows(i, 1),
-                         detail::target_tree(all.slice_rows(row, 1)));
+                write_dense(dense.slice_rows(i, 1), all, row);
             }
             sums += step_on(x, dense);
         }
@@ -125,9 +129,39 @@ private:
     [[nodiscard]] std::size_t width() const { return models_[0].output_width(); }
     [[nodiscard]] const trainer_options& options() const { return trainers_[0].options(); }
 
+    void check_rows_are_examples() const {
+        if (detail::graph_of(models_[0]).over_time)
+            detail::fail("ensemble: this call would cut the frames of a sequence; give each whole "
+                         "sequence, within one batch, to step or forward");
+    }
+
+    [[nodiscard]] detail::output_form form_of(std::size_t rows) const {
+        return detail::form_of_head(detail::graph_of(models_[0]), 0, rows);
+    }
+
+    /// A row for each pixel, if the output is an image.
+    [[nodiscard]] view by_pixel(const matrix<scalar>& outputs) const {
+        const std::size_t pixels = form_of(0).pixels;
+        return {outputs.data(), outputs.rows() * pixels, width() / pixels};
+    }
+
+    /// Fills `dense` with the targets from row `first` on.
+    template <class Targets>
+    void write_dense(matrix_view<scalar> dense, const Targets& targets, std::size_t first) {
+        if constexpr (detail::is_label_blocks<Targets>) {
+            const detail::output_form form = form_of(dense.rows());
+            const auto labels = targets.labels.slice_rows(first, dense.rows());
+            for (std::size_t k = 0; k < labels.columns(); ++k)
+                evaluate(host_, form.block(targets, k)(dense),
+                         detail::target_tree(labels.slice_columns(k, 1)));
+        } else {
+            evaluate(host_, dense, detail::target_tree(targets.slice_rows(first, dense.rows())));
+        }
+    }
+
     auto checked(view input, const auto& targets) {
         const auto given = detail::as_head_rows(targets, row_info<scalar>{});
-        const detail::output_form form{{input.rows(), width()}};
+        const detail::output_form form = form_of(input.rows());
         detail::check_sizes(given, form);
         detail::for_each_ids(given.targets, form, [this](const auto& ids) {
             detail::check_ids(detail::kernels_of(host_), ids);
@@ -138,7 +172,8 @@ private:
     loss_statistics step_on(view input, matrix<scalar>& targets) {
         detail::check_not_negative("ensemble", "beta", beta);
         const matrix<scalar> mean = forward(input);
-        loss_statistics sums = compute_loss(host_, cross_entropy{}, mean, targets);
+        loss_statistics sums =
+            compute_loss(host_, cross_entropy{}, by_pixel(mean), by_pixel(targets));
         evaluate(host_, targets, targets + beta * mean);
         for (trainer_type& one : trainers_) one.step(input, targets);
         return sums;

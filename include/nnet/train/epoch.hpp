@@ -131,6 +131,7 @@ inline void check_same_batches(const position& begun, const position& now) {
                  after, "; go on as before, or call abandon_epoch()");
     };
     check("rows in each step:", begun.step_rows, now.step_rows);
+    check("frames in each chunk:", begun.chunk, now.chunk);
     check("shuffle buffer:", begun.buffer, now.buffer);
     if (now.buffer == 0 || (begun.source_rows > 0 && now.source_rows > 0))
         check("rows in all:", begun.source_rows, now.source_rows);
@@ -164,10 +165,16 @@ void take_position(training<Backend>& state, any_pass<Backend>& pass) {
     const step_header all =
         state.call(collective::start,
                    {.rows = pass.rows().value_or(0), .steps = pass.buffer(), .flag = !pass.rows()});
-    const position now{
-        place.batches,           place.rows,        state.options.step_rows(),
-        all.flag ? 0 : all.rows, all.steps,         state.others ? state.others->size : 1,
-        state.options.shuffle,   state.reductions()};
+    const position now{place.batches,
+                       place.rows,
+                       state.options.step_rows(),
+                       all.flag ? 0 : all.rows,
+                       all.steps,
+                       state.others ? state.others->size : 1,
+                       state.options.shuffle,
+                       state.reductions(),
+                       {},
+                       pass.chunk()};
     if (place.batches > 0) {
         check_same_batches(place, now);
         // A checkpoint knows the data of the first process alone.
@@ -176,6 +183,9 @@ void take_position(training<Backend>& state, any_pass<Backend>& pass) {
         if (state.call(collective::start, {.flag = differs}).flag)
             fail("trainer: the unfinished epoch has other data than this call; go on as "
                  "before, or call abandon_epoch()");
+        const std::size_t rank = state.others ? state.others->rank : 0;
+        state.carried.resize(now.processes);
+        pass.carry(state.main.runner, state.carried[rank]);
     } else {
         state.reset_statistics();
     }
@@ -195,6 +205,7 @@ void run_rounds(training<Backend>& state, any_pass<Backend>& pass, epoch_report&
         if (round.rows == 0) break;
         place.batches += round.steps;
         place.rows += round.rows;
+        state.exchange_carried();
         reports.after(round);
     }
     if (state.stopped) state.stopping() = false;
@@ -215,7 +226,6 @@ bool run_epoch(training<Backend>& state, std::type_identity_t<any_source<Backend
     position& place = state.progress.position;
     const auto work = [&] {
         state.prepare();
-        state.main.runner.begin_examples();
         if (state.take_stop()) return state.save_checkpoint();
         state.take_draw();
         const controls& set = *state.model.set;
@@ -267,12 +277,11 @@ void run_lone_epoch(training<Backend>& state, std::type_identity_t<any_source<Ba
 }
 
 /// A step that is a call of its own. `with_batch(take)` checks the caller's rows, and calls
-/// `take(batch, rows_of_padding)`.
+/// `take(batch)`.
 template <class Backend>
 void run_lone_step(
     training<Backend>& state, std::size_t rows,
-    std::type_identity_t<
-        function_ref<void(function_ref<void(const any_batch<Backend>&, std::size_t)>)>>
+    std::type_identity_t<function_ref<void(function_ref<void(const any_batch<Backend>&)>)>>
         with_batch) {
     together(state.others.get(), [&] {
         if (rows > state.options.step_rows())
@@ -285,10 +294,9 @@ void run_lone_step(
         if (noted) state.begin_call(false);
         const scoped_value in_call{state.in_call, noted || state.in_call};
         state.prepare();
-        with_batch([&](const any_batch<Backend>& batch, std::size_t padding) {
+        with_batch([&](const any_batch<Backend>& batch) {
             reporter reports{state};
-            if (const step_header all = state.step(batch, false, padding); all.rows > 0)
-                reports.after(all);
+            if (const step_header all = state.step(batch); all.rows > 0) reports.after(all);
         });
         if (noted) state.end_call();
     });

@@ -72,12 +72,11 @@ struct evaluation_pass {
     propagator<Backend>* runner;
     std::size_t step_rows;
     process_group<Backend>* others = nullptr;
-    bool one_batch = false; ///< The source is one batch, whose streams the runner has begun.
 
     [[nodiscard]] statistics_list objective(any_source<Backend> source) const {
         return run(source, false,
                    [&](const any_batch<Backend>& rows, std::size_t /*first*/, totals sums) {
-                       runner->score({model, loss, {}, rows.rows()}, rows, sums);
+                       runner->score({model, loss, {}, rows.live}, rows, sums);
                    });
     }
 
@@ -92,7 +91,8 @@ struct evaluation_pass {
         statistics_list result =
             run(source, true, [&](const any_batch<Backend>& rows, std::size_t first, totals sums) {
                 loss->check_options();
-                runner->add_gradient({model, loss, noise, 1, first}, rows, {&sum, model.set}, sums);
+                runner->add_gradient({model, loss, noise, {1, 1}, first}, rows, {&sum, model.set},
+                                     sums);
             });
         if (others != nullptr) {
             others->begin_sum(sum, nullptr);
@@ -116,7 +116,6 @@ private:
         lean_vector<loss_sums> taken;
         together(others, [&] {
             runner->memory.check_serves(*model.parameters, "trainer");
-            if (!one_batch) runner->begin_examples();
             auto sums = loss_accumulator<Backend>::blank(runner->memory);
             source({.heads_on = model.set->heads_on, .batch = step_rows, .trains = trains}, *runner,
                    [&](any_pass<Backend>& pass) { visit_all(pass, sums, visit); });
@@ -133,11 +132,13 @@ private:
     }
 
     void visit_all(any_pass<Backend>& pass, totals sums, visitor visit) const {
-        for (std::size_t first = 0;; first += step_rows) {
+        for (std::size_t first = 0;;) {
             bool ended = false;
             pass.with_next(*runner, 0, [&](const any_batch<Backend>& rows) {
                 ended = rows.rows() == 0;
                 if (!ended) visit(rows, first, sums);
+                rows.for_each_batch(
+                    [&](const any_batch<Backend>& one, bool) { first += one.rows(); });
             });
             if (ended) return;
         }

@@ -11,7 +11,7 @@
 namespace nnet {
 
 struct trainer_options {
-    /// The rows that go through the network together.
+    /// The rows, or the `sequences`, that go through the network together.
     std::size_t batch = 128;
     /// Above 1, a CPU trainer starts a pool of its own. Otherwise it uses the model's, if any.
     std::size_t threads = 1;

@@ -39,13 +39,14 @@ struct progress_copy {
     learned<typename Backend::scalar> best;
     detail::training_progress progress;
     statistics_list statistics;
+    carried_states<typename Backend::scalar> carried;
 };
 
 template <class Backend>
 progress_copy<Backend> copy_progress(training<Backend>& state) {
     auto now = capture(state);
     state.mark_position();
-    return {std::move(now), state.best, state.progress, state.statistics};
+    return {std::move(now), state.best, state.progress, state.statistics, state.carried};
 }
 
 template <class Backend>
@@ -62,6 +63,7 @@ void restore_progress(training<Backend>& state, const progress_copy<Backend>& co
     state.best = copy.best;
     state.progress = copy.progress;
     state.statistics = copy.statistics;
+    state.carried = copy.carried;
 }
 
 } // namespace detail

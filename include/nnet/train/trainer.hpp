@@ -72,15 +72,9 @@ public:
     template <class Targets>
     void step(inputs input, const Targets& targets, const row_info<scalar>& info = {}) {
         detail::run_lone_step(inside_, input.rows(), [&](auto take) {
-            auto rows = batch_of(input, targets, info);
+            const auto rows = batch_of(input, targets, info);
             inside_.main.template check<Loss>(rows);
-            std::size_t padding = 0; // NOLINT(misc-const-correctness): for sequences
-            if constexpr (has_sequences) {
-                inside_.main.runner.begin_streams(inside_.model.tensors(), rows.rows(), info);
-                if (!info.lengths.empty()) padding = rows.rows() - detail::sum_of(info.lengths);
-            }
-            take(detail::typed_batch{rows, binding::template scorer<decltype(rows)>(model())},
-                 padding);
+            take(bound(rows));
         });
     }
 
@@ -250,24 +244,35 @@ private:
         return *inside_.observers.back();
     }
 
-    auto batch_of(inputs input, const auto& targets, const row_info<scalar>& info) {
+    auto batch_of(inputs input, const auto& targets, row_info<scalar> info) {
+        if constexpr (has_sequences)
+            info.streams = detail::check_streams(inside_.model.tensors(), input.rows(), info);
         return detail::make_batch<Loss>(inside_.main.runner.graph(), inside_.model.set->heads_on,
-                                        input, targets,
-                                        has_sequences ? row_info<scalar>{info.weights} : info);
+                                        input, targets, info);
+    }
+
+    /// A batch with no frames never reaches the network, so its resets are made here.
+    template <class Batch>
+    detail::typed_batch<backend_type, Batch> bound(const Batch& rows) {
+        const auto scorer = binding::template scorer<Batch>(model());
+        if constexpr (has_sequences)
+            if (detail::count_live(rows.rows(), rows.streams).rows == 0)
+                inside_.main.runner.begin_batch(inside_.model.tensors(),
+                                                detail::typed_batch{rows, scorer});
+        return {rows, scorer};
     }
 
     statistics_type evaluate_streams(inputs input, const auto& targets,
                                      const row_info<scalar>& info) {
-        detail::together(inside_.others.get(), [&] {
-            inside_.prepare();
-            inside_.main.runner.check_ids(batch_of(input, targets, info));
-            inside_.main.runner.begin_streams(inside_.model.tensors(), input.rows(), info);
-        });
-        auto whole = inside_.evaluator();
-        whole.step_rows = input.rows();
-        whole.one_batch = true;
-        return detail::reported<Loss>(
-            whole.objective(source(detail::borrowed(input, targets, info.weights))));
+        const auto only_batch = [&](const detail::pass_request&, auto& runner, auto use) {
+            const auto rows = batch_of(input, targets, info);
+            runner.check_ids(rows);
+            detail::check_targets<Loss>(runner, rows, 0);
+            const auto batch = bound(rows);
+            detail::single_batch<backend_type> pass{batch};
+            use(pass);
+        };
+        return detail::reported<Loss>(inside_.evaluator().objective(only_batch));
     }
 
     statistics_type run_epoch(const auto& data) {

@@ -64,6 +64,7 @@ struct training {
     detail::history history;
     std::uint64_t noted_settings = 0;       ///< Their hash, as the history last saw them.
     any_pass<Backend>* open_pass = nullptr; ///< Within an epoch.
+    carried_states<scalar> carried;         ///< At the position in the epoch.
     statistics_list statistics = statistics_list(memory.graph->heads.size());
     lean_vector<loss_sums> collected = lean_vector<loss_sums>(statistics.size());
     learned<scalar> best;   ///< As of the best validation loss.
@@ -143,6 +144,16 @@ struct training {
         if (open_pass == nullptr) return;
         progress.position.reductions = reductions();
         progress.position.data = open_pass->digest(main.runner);
+        if (!others) carried.assign(1, open_pass->carried(main.runner));
+    }
+
+    /// After each round, since one process alone may mark the position.
+    void exchange_carried() {
+        if (!others || !main.runner.over_time()) return;
+        carried.resize(others->size);
+        carried[others->rank] = open_pass->carried(main.runner);
+        others->call(collective::share, {});
+        others->exchange_own(carried);
     }
 
     /// Before a call that trains. Returns whether the program has changed a setting since the last.
@@ -198,20 +209,22 @@ struct training {
                                       const any_batch<Backend>& rows, step_header all,
                                       double factor) {
         const model_view<Backend> view = model.view();
-        return which.step(
-            {view, loss.get(), view.noise_key(progress.draws - 1, step), all.rows, all.first_row},
-            rows,
-            {.optimiser = optimiser.get(),
-             .memory = &memory,
-             .parameters = &model.tensors(),
-             .set = model.set,
-             .rate_factor = factor});
+        return which.step({view,
+                           loss.get(),
+                           view.noise_key(progress.draws - 1, step),
+                           {all.rows, all.streams},
+                           all.first_row},
+                          rows,
+                          {.optimiser = optimiser.get(),
+                           .memory = &memory,
+                           .parameters = &model.tensors(),
+                           .set = model.set,
+                           .rate_factor = factor});
     }
 
     /// One synchronous step, with the rows of all the processes that sum their gradients. It takes
-    /// none if they have no rows, or if any wants to `stop`. Rows of `padding` do not count.
-    [[gnu::noinline]] step_header step(const any_batch<Backend>& rows, bool stop = false,
-                                       std::size_t padding = 0) {
+    /// none if they have no rows, or if any wants to `stop`. Padding does not count.
+    [[gnu::noinline]] step_header step(const any_batch<Backend>& rows, bool stop = false) {
         // All that may throw comes before the step headers are exchanged, so the others hear of it.
         report_device_fault();
         prepare();
@@ -219,7 +232,8 @@ struct training {
         if (rows.rows() == 0 && !together) return {.flag = stop};
         check_heads(rows);
         const double factor = rate_factor(progress.steps);
-        step_header all{.rows = rows.rows() - padding, .steps = 1, .flag = stop};
+        step_header all{
+            .rows = rows.live.rows, .steps = 1, .flag = stop, .streams = rows.live.streams};
         if (together) {
             loss->check_options();
             all.settings = settings_key(factor);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <vector>
 
 #include "nnet/data/data_digest.hpp"
 
@@ -19,7 +20,12 @@ struct position {
     bool shuffled = false;
     std::size_t reductions = 0; ///< A hash of each head's, or 0 if it is not known.
     data_digest data = {};
+    std::size_t chunk = 0; ///< The frames of each stream in a step, if sequences are cut.
 };
+
+/// For each process, the states that its streams carry into their next chunks.
+template <class T>
+using carried_states = std::vector<std::vector<T>>;
 
 /// What validation has shown so far.
 struct review {

@@ -50,6 +50,8 @@ private:
 
 class cpu_kernels : public host_memory<float> {
 public:
+    using any_epilogue = strip_epilogue;
+
     cpu_kernels() = default;
     explicit cpu_kernels(const product_kernels& products) : products_{&products} {}
 
@@ -89,6 +91,18 @@ public:
              const sequence<assignment<variable<0>, elements<float>>, Epilogue>& program) const {
         map_epilogue(size, at<1>(at<0>(program.parts).parts).view, &at<1>(program.parts),
                      &strip_epilogue::run<Epilogue>);
+    }
+
+    template <class Program>
+    void stencil(shape size, std::size_t reads, const Program& program) const {
+        map_blocks(size, false, [&program](block part) { run_rows(program, part); }, reads);
+    }
+
+    /// The same for a tree, whose values go to an epilogue a strip at a time.
+    template <class Value>
+    void stencil(shape size, std::size_t reads, const Value& value,
+                 const strip_epilogue& epilogue) const {
+        map_blocks(size, false, [&](block part) { run_strips(value, part, epilogue); }, reads);
     }
 
     void map_each(const auto& programs) const {
@@ -161,9 +175,9 @@ private:
         return std::clamp<std::size_t>(worthwhile, 1, threads());
     }
 
-    [[gnu::noinline]] void map_blocks(shape size, bool whole_rows,
-                                      function_ref<void(block)> run) const {
-        const std::size_t tasks = tasks_for(size.size() / elements_per_task);
+    [[gnu::noinline]] void map_blocks(shape size, bool whole_rows, function_ref<void(block)> run,
+                                      std::size_t reads = 1) const {
+        const std::size_t tasks = tasks_for(size.size() * reads / elements_per_task);
         const std::size_t across = whole_rows || size.rows >= tasks ? 1 : tasks;
         const block_grid grid{size, tasks / across, across};
         share(grid.size(), [&](std::size_t index, std::size_t /*worker*/) { run(grid[index]); });
@@ -225,6 +239,24 @@ private:
             add(sums, runner.variables);
         }
         return sums;
+    }
+
+    template <class Value>
+    static void run_strips(Value value, block part, const strip_epilogue& epilogue) {
+        alignas(cache_line) std::array<float, strip_height * panel_width> own; // NOLINT(*-init)
+        const std::size_t end = part.column + part.columns;
+        for (std::size_t first = part.row; first < part.row + part.rows; first += strip_height) {
+            const std::size_t rows = std::min(strip_height, part.row + part.rows - first);
+            for (std::size_t column = part.column; column < end; column += panel_width) {
+                const vector_team team{column, std::min(column + panel_width, end)};
+                for (std::size_t row = 0; row < rows; ++row)
+                    team.sweep([&](auto lanes) NNET_ALWAYS_INLINE {
+                        hn::Store(value(cursor<decltype(lanes)>{lanes, first + row}), float_tag{},
+                                  &own[row * panel_width + lanes.column - column]);
+                    });
+                epilogue(own.data(), {first, rows, column, team.end - column});
+            }
+        }
     }
 
     /// Rows are taken in bands, which are few enough streams for the processor to prefetch.

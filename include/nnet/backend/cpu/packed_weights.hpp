@@ -58,6 +58,11 @@ public:
         return same ? &packed_[found->first] : nullptr;
     }
 
+    /// The filters of each layer, if it is a convolution. Their order depends on its image.
+    lean_vector<aligned_buffer<float>> filters;
+
+    [[nodiscard]] const float* filters_of(std::size_t layer) const { return filters[layer].data(); }
+
 private:
     struct entry {
         matrix_view<const float> plain;

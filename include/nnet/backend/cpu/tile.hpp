@@ -136,9 +136,12 @@ template <class Terms, std::size_t Rows, std::size_t Vectors, left_order Order>
     return row;
 }
 
+template <std::size_t Vectors>
+constexpr std::size_t tile_height =
+    (tallest_tile + 1) * Vectors < vector_registers ? tallest_tile : 6;
+
 template <class Terms, std::size_t Vectors>
 void multiply_strip(const strip_product& strip) {
-    constexpr std::size_t tall = (tallest_tile + 1) * Vectors < vector_registers ? tallest_tile : 6;
     std::size_t row = 0;
     const auto take = [&]<std::size_t Rows>(index_constant<Rows> /*height*/) {
         if (row + Rows > strip.rows) return;
@@ -149,7 +152,7 @@ void multiply_strip(const strip_product& strip) {
         else
             row = multiply_tiles<Terms, Rows, Vectors, left_order::by_depth>(strip, row);
     };
-    take(index_constant<tall>{});
+    take(index_constant<tile_height<Vectors>>{});
     take(index_constant<4>{});
     take(index_constant<2>{});
     take(index_constant<1>{});

@@ -139,6 +139,8 @@ public:
         if (rounds_factors()) own().copies.offer(stream().recorded(), program);
     }
 
+    void stencil(shape size, std::size_t /*reads*/, const auto& program) { map(size, program); }
+
     void map_each(const auto& programs) {
         resources& mine = own();
         mine.batch.clear();
@@ -162,6 +164,12 @@ public:
         const shape size{a.rows(), b.columns()};
         if (size.size() == 0 || multiply_in_blas(a, b, blas_epilogue::of(epilogue))) return;
         map(size, expr::program(assign(expr::result, raw_product(a, b)), epilogue));
+    }
+
+    /// `out (+)= a b`, for sides that no other product reads. So they get no copies in bf16.
+    void multiply_once(factor<float> a, factor<float> b, matrix_view<float> out, bool adds) {
+        const device_scope scope{where_.device};
+        made(own().products, stream()).multiply(stream(), a, b, {.out = out, .adds = adds});
     }
 
     static factor<float> prepack(factor<float> side, float* /*room*/) { return side; }

@@ -34,6 +34,10 @@ public:
         reduce_rows(size, program, unused);
     }
 
+    static void stencil(shape size, std::size_t /*reads*/, const auto& program) {
+        map(size, program);
+    }
+
     static void map_each(const auto& programs) {
         programs([](shape size, const auto& program) { map(size, program); });
     }

@@ -98,8 +98,9 @@ constexpr bool is_small(std::span<const inlined_layer> layers, std::span<const w
 }
 
 template <class Network, class Traits = network_traits<Network>>
-concept inlinable = Traits::typed && dynamic_count(Traits::rules) == 0 &&
-                    is_small(inlined_layers(typename Traits::layers{}), Traits::inferred.wired);
+concept inlinable =
+    Traits::typed && dynamic_count(Traits::rules) == 0 && !Traits::inferred.has_images &&
+    is_small(inlined_layers(typename Traits::layers{}), Traits::inferred.wired);
 
 /// Frame by frame, the processor does a little other work for free while a cell waits for its
 /// gates. Only more work than that is quicker for several frames at once.

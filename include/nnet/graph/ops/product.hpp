@@ -1,6 +1,8 @@
 // The matrix product with a weight, its gradients, and how another op runs as its epilogue.
 #pragma once
 
+#include <type_traits>
+
 #include "nnet/backend/backend.hpp"
 #include "nnet/core/attributes.hpp"
 #include "nnet/expr/program.hpp"
@@ -32,10 +34,15 @@ void run_as_epilogue(const Context& here, kernel_call call, matrix_view<const T>
     }();
     const auto stored = product != nullptr ? here.output(*product, 0) : matrix_view<T>{};
     const auto whole = expr::program(bias, assign(stored, expr::result), program);
-    if (product != nullptr)
-        run_product(here, *product, whole);
-    else
-        here.kernels().map(source.shape(), expr::program(assign(expr::result, source), whole));
+    if (product == nullptr)
+        return here.kernels().map(source.shape(),
+                                  expr::program(assign(expr::result, source), whole));
+    if constexpr (Context::erases_epilogues) {
+        const typename std::remove_cvref_t<decltype(here.kernels())>::any_epilogue erased{&whole};
+        if (const auto produce = compiled_for<Context>(*product).produce)
+            return produce(here, *product, &erased);
+    }
+    run_product(here, *product, whole);
 }
 
 /// From the inputs a and b, the weight's gradient a' b, and the column sums of a for the bias.

@@ -30,21 +30,14 @@ struct statistic_sum_op {
     static void run(const Context& here, kernel_call call) {
         const op_node& node = here.node(call.node);
         const auto changes = here.input(node, 0);
-        const bool padded = here.ops().values[node.inputs[0].value].type.row == row_kind::frame &&
-                            here.has_padding();
-        here.consumer->take_statistic(
-            here.term(node, 0), [&](const auto& to_sums, const auto& to_count) {
-                const auto add_up = [&](const auto& counts) {
-                    here.kernels().sum_columns(changes.shape(), where(counts, changes, expr::zero),
-                                               to_sums);
-                    here.kernels().sum_columns({changes.rows(), 1},
-                                               where(counts, expr::one, expr::zero), to_count);
-                };
-                if (padded)
-                    add_up(here.timeline().live());
-                else
-                    add_up(expr::zero < expr::one);
-            });
+        const auto counts = here.live_rows_of(node.inputs[0]);
+        here.consumer->take_statistic(here.term(node, 0), [&](const auto& to_sums,
+                                                              const auto& to_rows,
+                                                              const auto& /*to_decay*/) {
+            here.kernels().sum_columns(changes.shape(),
+                                       where(counts > expr::zero, changes, expr::zero), to_sums);
+            here.kernels().sum_columns({changes.rows(), 1}, counts, to_rows);
+        });
     }
 };
 

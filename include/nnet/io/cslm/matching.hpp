@@ -152,7 +152,7 @@ inline widths widths_in(const machine& file, std::span<const part_rule> rules,
         if (roles[layer] == role::embedding) info.sizes = sketch.layers[info.owner].sizes;
     }
     find_slices(sketch, roles, std::move(read));
-    return widths_for(rules, file.inputs(), sketch.layers);
+    return widths_for(rules, {file.inputs()}, sketch.layers);
 }
 
 } // namespace nnet::detail::mach

@@ -83,6 +83,7 @@ public:
         translator walk{network, roles};
         if (std::ranges::any_of(network.structure, is_named))
             fail("CSLM's networks have no remember or recall");
+        if (network.has_images) fail("CSLM's networks have no images");
         machine root = walk.chain(0, 0);
         return {std::move(root), std::move(walk.places_)};
     }

@@ -1,7 +1,7 @@
 // What the function that exports a layer is handed.
 //
 // Values are batch x width. In a network with a sequence layer, or behind a window, they are
-// frames x batch x width.
+// frames x batch x width. Images are batch x height x width x channels.
 #pragma once
 
 #include <cstddef>
@@ -60,7 +60,9 @@ struct export_context {
 
     /// Named and shaped as in nnet's own files.
     [[nodiscard]] value tensor(std::string_view name) const {
-        return g.reals(tensor_name(*find(name)), numbers(name), stored_shape(find(name)->declared));
+        const parameter& declared = find(name)->declared;
+        return g.reals(tensor_name(*find(name)),
+                       reordered(numbers(name), declared, order_of::files), stored_shape(declared));
     }
 
     /// `rows` W' + `bias`, for rows of any rank.
@@ -73,7 +75,11 @@ struct export_context {
     /// The frames of the layer's output, if it is behind a window.
     [[nodiscard]] std::span<const int> times() const { return model->network().times(layer + 1); }
     [[nodiscard]] bool has_frames() const { return model->network().over_time || !times().empty(); }
-    [[nodiscard]] integers row_axes() const { return has_frames() ? integers{0, 1} : integers{0}; }
+    [[nodiscard]] bool is_image() const { return info().input_image.is_image(); }
+    [[nodiscard]] integers row_axes() const {
+        if (is_image()) return {0, 1, 2};
+        return has_frames() ? integers{0, 1} : integers{0};
+    }
 
     /// Gives each row this shape.
     [[nodiscard]] value reshaped(const value& rows, const extents& each) const {

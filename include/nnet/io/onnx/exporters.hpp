@@ -9,10 +9,12 @@
 #include "nnet/io/onnx/export_context.hpp"
 #include "nnet/io/onnx/formula.hpp"
 #include "nnet/io/onnx/grouping_layers.hpp"
+#include "nnet/io/onnx/image_layers.hpp"
 #include "nnet/io/onnx/kaldi_layers.hpp"
 #include "nnet/io/onnx/recurrent_layers.hpp"
 #include "nnet/io/onnx/row_layers.hpp"
 #include "nnet/io/onnx/splices.hpp"
+#include "nnet/io/onnx/time_pooling.hpp"
 #include "nnet/layer/recurrence.hpp"
 #include "nnet/layer/traits.hpp"
 
@@ -39,6 +41,21 @@ inline exporter exporter_named(std::string_view name) {
         {"window", export_window},              {"normalise", export_normalise},
         {"pnorm", export_pnorm},                {"maxout", export_maxout},
         {"sum_group", export_sum_group},        {"block_affine", export_block_affine},
+        {"scalar_prelu", with_tensor("PRelu", "weight")},
+
+        {"mean_over_time", export_mean_over_time},  {"max_over_time", export_max_over_time},
+        {"first_frame", export_first_frame},        {"last_frame", export_last_frame},
+
+        {"conv1d", export_convolution},         {"transposed_conv1d", export_convolution},
+        {"conv2d", export_convolution},         {"transposed_conv2d", export_convolution},
+        {"max_pool", export_max_pool},          {"global_max_pool", on_planes("GlobalMaxPool")},
+        {"average_pool", export_average_pool},  {"global_average_pool", on_planes("GlobalAveragePool")},
+        {"adaptive_average_pool", export_by_weights<global_average_pool>},
+        {"resize", export_resize},              {"upsample", export_resize},
+        {"flatten", export_flatten},            {"unflatten", export_unflatten},
+        {"batch_norm", export_batch_norm},      {"unweighted_batch_norm", export_batch_norm},
+        {"group_norm", export_group_norm},      {"unweighted_group_norm", export_group_norm},
+        {"instance_norm", export_group_norm},   {"unweighted_instance_norm", export_group_norm},
 
         {"add_shift", with_tensor("Add", "shift")},     {"rescale", with_tensor("Mul", "scale")},
         {"parametric_relu", export_parametric_relu},    {"length_norm", export_length_norm},

@@ -132,6 +132,11 @@ public:
 
     value side_by_side(const values& parts) { return (*this)("Concat", parts, {{"axis", -1}}); }
 
+    // clang-format off
+    value channels_first(const value& x) { return (*this)("Transpose", {x}, {{"perm", integers{0, 3, 1, 2}}}); }
+    value channels_last(const value& x)  { return (*this)("Transpose", {x}, {{"perm", integers{0, 2, 3, 1}}}); }
+    // clang-format on
+
     /// A list of one number.
     value extent(const value& x, int axis) {
         return (*this)("Shape", {x}, {{"start", axis}, {"end", axis + 1}});

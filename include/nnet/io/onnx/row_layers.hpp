@@ -18,7 +18,7 @@ inline exporter as_operator(std::string_view name) {
 inline exported export_product(const export_context& at) {
     const value weight = at.tensor("weight");
     const value bias = at.has("bias") ? at.tensor("bias") : value{};
-    if (at.has_frames()) return at.product(at.x(), weight, bias);
+    if (at.row_axes().size() > 1) return at.product(at.x(), weight, bias);
     values factors{at.x(), weight};
     if (!bias.empty()) factors.push_back(bias);
     return at.g("Gemm", factors, {{"transB", 1}});

@@ -28,8 +28,11 @@ public:
         const values heads = all.add_inputs_and_name_heads();
         for (std::size_t layer = 0; layer < exporters.size(); ++layer)
             all.add_layer(layer, exporters[layer]);
-        for (std::size_t index = 0; const head_info& head : model.network().heads)
-            all.g_.output(all.rows(heads[index++], head.width), all.result_of(head));
+        for (std::size_t index = 0; const head_info& head : model.network().heads) {
+            port result = all.rows(heads[index++], model.network().shape_of(head.end_layer));
+            if (head.per_sequence) result.shape.erase(result.shape.begin());
+            all.g_.output(result, all.result_of(head));
+        }
         for (const auto& [state, from] : all.states_) all.g_.output(state, from);
         return all.g_.file();
     }
@@ -54,6 +57,8 @@ private:
                 fail(network().title(layer), " reads later frames, so it cannot run in chunks");
         }
         if (!refused.empty()) fail("cannot export to ONNX: ", refused);
+        if (network().over_time && network().has_images)
+            fail("cannot export to ONNX: the network has both images and sequence layers");
         if (!network().over_time && options_->sequences != onnx::sequences::whole)
             fail("sequences: the network has no sequence layer, so it takes no lengths or state");
         if (!options_->outputs.empty() && options_->outputs.size() != network().heads.size())
@@ -61,9 +66,12 @@ private:
                  " heads, found ", options_->outputs.size());
     }
 
-    [[nodiscard]] port rows(const value& name, std::size_t width,
+    /// Callers see images with their channels first, as is usual in ONNX.
+    [[nodiscard]] port rows(const value& name, value_shape each,
                             element type = element::real) const {
-        port one{name, type, {"batch", width}};
+        port one{name, type, {"batch", each.width}};
+        if (each.image.is_image())
+            one.shape.insert(one.shape.end(), {each.image.height, each.image.width});
         if (network().over_time) one.shape.insert(one.shape.begin(), "frames");
         return one;
     }
@@ -71,9 +79,9 @@ private:
     /// Takes all the names that a caller sees, before any inner value can.
     values add_inputs_and_name_heads() {
         if (const std::size_t count = network().token_count; count > 0)
-            g_.input(rows(g_.reserve(options_->tokens), count, element::int64));
-        if (const std::size_t count = network().input_width - network().token_count; count > 0)
-            g_.input(rows(g_.reserve(options_->input), count));
+            g_.input(rows(g_.reserve(options_->tokens), {count}, element::int64));
+        if (const std::size_t count = network().width(0) - network().token_count; count > 0)
+            g_.input(rows(g_.reserve(options_->input), {count, network().input_image}));
         if (options_->sequences == onnx::sequences::ragged)
             g_.input({g_.reserve(lengths_name), element::int64, {"batch"}});
         for (std::size_t layer = 0; layer < network().layers.size(); ++layer) {
@@ -97,7 +105,9 @@ private:
         const auto cut = [&](const value& all, std::size_t width, std::size_t from) {
             return count == width ? all : g_.columns(all, from, count);
         };
-        if (source > 0) return cut(results_[source], network().width(source), first);
+        if (source == 0 && network().input_image.is_image() && results_[0].empty())
+            results_[0] = g_.channels_last(options_->input);
+        if (!results_[source].empty()) return cut(results_[source], network().width(source), first);
         const input_run& run =
             *std::ranges::find_if(network().input_runs, [&](const input_run& one) {
                 return first < one.first + one.count;
@@ -108,10 +118,12 @@ private:
                    : cut(options_->input, network().input_width - network().token_count, from);
     }
 
-    /// Behind a window, a head has one frame.
+    /// Behind a window or after pooling over time, a head has one frame.
     value result_of(const head_info& head) {
-        const value all = read(head.end_layer);
-        return network().times(head.end_layer).empty() ? all : g_("Squeeze", {all, g_.list({0})});
+        value all = read(head.end_layer);
+        if (head.image.is_image()) return g_.channels_first(all);
+        if (network().times(head.end_layer).empty() && !head.per_sequence) return all;
+        return g_("Squeeze", {all, g_.list({0})});
     }
 
     void add_layer(std::size_t layer, const exporter& how) {
@@ -119,8 +131,11 @@ private:
         if (is_slice(layer)) return;
         g_.set_scope(text("layer_", layer));
         export_context at{g_, model_, layer, options_->sequences, {}};
-        for (const std::size_t source : network().layers[layer].sources)
+        for (const std::size_t source : network().layers[layer].sources) {
             at.inputs.push_back(read(source));
+            if (at.is_image() && !network().image(source).is_image()) // a row that joins images
+                at.inputs.back() = g_("Unsqueeze", {at.inputs.back(), g_.list({1, 2})});
+        }
         try {
             const exported done = how(at);
             results_.back() = done.output;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -28,6 +29,7 @@ struct binding {
     std::vector<std::string> names;
     std::size_t taps = 0;     ///< Unless 0, it may be the weight of a `Conv1d` with this kernel.
     bool convolution = false; ///< Whether it is written as one.
+    pytorch::weight_norm weight_norm = pytorch::weight_norm::no; ///< How a weight is written.
 
     [[nodiscard]] std::vector<std::size_t> plain_shape() const {
         return stored_shape(slot->declared);
@@ -42,16 +44,22 @@ struct binding {
     }
 };
 
-/// Transposes each `rows` x `columns` block. A filter is channels x taps there, and the reverse
-/// here.
-template <class T>
-std::vector<T> blocks_transposed(std::span<const T> values, std::size_t rows, std::size_t columns) {
-    std::vector<T> turned(values.size());
-    for (std::size_t block = 0; block < values.size(); block += rows * columns)
-        for (std::size_t row = 0; row < rows; ++row)
-            for (std::size_t column = 0; column < columns; ++column)
-                turned[block + column * rows + row] = values[block + row * columns + column];
-    return turned;
+/// What PyTorch's `weight_norm` calls the lengths and the directions of a weight.
+inline std::pair<std::string, std::string> weight_norm_names(const std::string& weight,
+                                                             pytorch::weight_norm form) {
+    if (form == pytorch::weight_norm::legacy) return {weight + "_g", weight + "_v"};
+    const std::size_t start = weight.rfind('.') + 1;
+    const std::string prefix =
+        text(weight.substr(0, start), "parametrizations.", weight.substr(start), ".original");
+    return {prefix + '0', prefix + '1'};
+}
+
+/// PyTorch's batch norm counts its steps beside its running mean. nnet has no use for that.
+inline std::optional<std::string> step_count_name(const binding& use) {
+    constexpr std::string_view mean = "running_mean";
+    if (use.slot->declared.role != parameter_role::statistic || use.slot->declared.name != mean)
+        return std::nullopt;
+    return use.names[0].substr(0, use.names[0].size() - mean.size()) + "num_batches_tracked";
 }
 
 class naming {
@@ -154,6 +162,8 @@ private:
                 use.taps = taps(layer);
                 use.convolution = is_convolution(layer);
             }
+            if (own.role == parameter_role::weight && !is_recurrent(layer))
+                use.weight_norm = part.weight_norm;
             for (const std::string& name : use.names) claim(name, use);
             bindings_.push_back(std::move(use));
         }

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -15,6 +16,7 @@
 #include "nnet/graph/graph.hpp"
 #include "nnet/io/parameter_tensors.hpp"
 #include "nnet/io/pytorch/naming.hpp"
+#include "nnet/io/pytorch/weight_norm.hpp"
 #include "nnet/io/reading.hpp"
 #include "nnet/io/stored_tensor.hpp"
 #include "nnet/io/subnormals.hpp"
@@ -51,7 +53,39 @@ private:
         faults_ += text("\n  ", fault, " \"", printable(name, 200), "\": ", details...);
     }
 
-    [[nodiscard]] bool has(const std::string& name) const { return file_->tensors.contains(name); }
+    /// The names of a weight's lengths and directions, if the file has those in its place.
+    [[nodiscard]] std::optional<std::pair<std::string, std::string>>
+    parts_of(const std::string& name) const {
+        for (const auto form : {pytorch::weight_norm::parametrized, pytorch::weight_norm::legacy})
+            if (auto parts = weight_norm_names(name, form);
+                file_->tensors.contains(parts.first) && file_->tensors.contains(parts.second))
+                return parts;
+        return std::nullopt;
+    }
+
+    [[nodiscard]] bool has(const std::string& name) const {
+        return file_->tensors.contains(name) || parts_of(name);
+    }
+
+    /// `joined` is room for a weight that the file has in parts.
+    const stored_tensor& use_up(const std::string& name, stored_tensor& joined) {
+        const auto parts = parts_of(name);
+        if (!parts || file_->tensors.contains(name))
+            return file_->tensors.at(*used_.insert(name).first);
+        used_.insert({parts->first, parts->second});
+        return joined =
+                   joined_weight(file_->tensors.at(parts->first), file_->tensors.at(parts->second));
+    }
+
+    /// A product takes the weight of a `Conv2d` of one tap too, and the reverse.
+    static bool is_plain(std::vector<std::size_t> found, const binding& use) {
+        std::vector<std::size_t> wanted = use.plain_shape();
+        for (auto* const shape : {&found, &wanted})
+            while (use.slot->declared.role == parameter_role::weight && use.taps <= 1 &&
+                   shape->size() > 2 && shape->back() == 1)
+                shape->pop_back();
+        return found == wanted;
+    }
 
     [[nodiscard]] bool is_whole(const binding& use) const {
         return std::ranges::all_of(use.names, [this](const auto& name) { return has(name); });
@@ -84,6 +118,7 @@ private:
         std::size_t terms = 0;
         for (const std::string& name : use.names)
             if (has(name) && add(sum, name, use)) ++terms;
+        if (const auto steps = step_count_name(use)) used_.insert(*steps);
         if (terms < use.names.size()) return;
         const auto [known, is_first] = found_.try_emplace(use.slot, sum);
         if (!is_first && known->second != sum)
@@ -93,18 +128,19 @@ private:
     }
 
     bool add(std::vector<T>& sum, const std::string& name, const binding& use) {
-        used_.insert(name);
-        const stored_tensor& tensor = file_->tensors.at(name);
-        const bool filters = use.taps > 0 && tensor.shape == use.convolution_shape();
-        if (!filters && tensor.shape != use.plain_shape()) {
-            note("misshapen", name, network_->title(use.layer), " expects ",
-                 shape_text(use.shape()), ", the file has ", tensor_text(tensor));
-            return false;
-        }
         try {
+            stored_tensor joined;
+            const stored_tensor& tensor = use_up(name, joined);
+            const bool filters = use.taps > 0 && tensor.shape == use.convolution_shape();
+            if (!filters && !is_plain(tensor.shape, use)) {
+                note("misshapen", name, network_->title(use.layer), " expects ",
+                     shape_text(use.shape()), ", the file has ", tensor_text(tensor));
+                return false;
+            }
             std::vector<T> values;
             decode_tensor(tensor, values);
-            if (filters) values = blocks_transposed<T>(values, tensor.shape[1], use.taps);
+            values = filters ? blocks_transposed<T>(values, tensor.shape[1], use.taps)
+                             : reordered<T>(values, use.slot->declared, order_of::memory);
             if (name != use.names[0])
                 std::ranges::transform(sum, values, values.begin(), std::plus{});
             check_finite_values<T>(values);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 #include <utility>
@@ -14,6 +15,7 @@
 #include "nnet/io/plain_model.hpp"
 #include "nnet/io/pytorch/naming.hpp"
 #include "nnet/io/pytorch/options.hpp"
+#include "nnet/io/pytorch/weight_norm.hpp"
 #include "nnet/io/stored_tensor.hpp"
 #include "nnet/io/tensor_file.hpp"
 
@@ -39,9 +41,20 @@ inline tensor_file state_dict(const plain_model& model, const pytorch::save_opti
         const std::span<const float> own = model.values(*use.slot);
         std::vector<float> values =
             use.convolution ? blocks_transposed(own, use.taps, use.convolution_shape()[1])
-                            : std::vector(own.begin(), own.end());
+                            : reordered(own, use.slot->declared, order_of::files);
         if (use.names.empty() && std::ranges::count(values, 0.F) != std::ssize(values))
             fail(title, ": its module is given with bias::no, but the values are not all zero");
+        if (const auto steps = step_count_name(use))
+            file.tensors[*steps] = {"I64", {}, std::string(sizeof(std::int64_t), '\0')};
+        if (use.weight_norm != pytorch::weight_norm::no) {
+            const auto [lengths, directions] = weight_norm_names(use.names[0], use.weight_norm);
+            std::vector<std::size_t> shape(use.shape().size(), 1);
+            shape[0] = use.shape()[0];
+            file.tensors[lengths] =
+                encode_as(options.dtype, split_weight(values, shape[0]), shape, title);
+            file.tensors[directions] = encode_as(options.dtype, values, use.shape(), title);
+            continue;
+        }
         for (const std::string& name : use.names) {
             file.tensors[name] = encode_as(options.dtype, values, use.shape(), title);
             std::ranges::fill(values, 0.F); // the first term is the whole sum

@@ -19,12 +19,12 @@ namespace nnet {
 /// `Network` with `Parts` in place of `Count` layers from `First` on.
 template <class Network, std::size_t First, std::size_t Count, class... Parts>
 using with_layers = detail::written_out<
-    input<detail::width_before<Network>(First == 0 && sizeof...(Parts) == 0 ? Count : 0)>,
+    typename detail::input_before<Network, First == 0 && sizeof...(Parts) == 0 ? Count : 0>::type,
     detail::between<Network, 0, First>, Parts..., detail::from_on<Network, First + Count>>;
 
 /// `Count` layers of `Network` from `First` on, as a network.
 template <class Network, std::size_t First, std::size_t Count>
-using only_layers = detail::written_out<input<detail::width_before<Network>(First)>,
+using only_layers = detail::written_out<typename detail::input_before<Network, First>::type,
                                         detail::between<Network, First, Count>>;
 
 namespace detail {
@@ -79,9 +79,13 @@ struct new_parts {
     static constexpr std::size_t count = layers_in<sequential<Parts...>>;
     shared_graph alone = nullptr;
 
-    new_parts([[maybe_unused]] std::size_t input_width, widths given) {
-        given.values.insert(given.values.begin(), input_width);
-        alone = make_graph<sequential<input<dynamic>, Parts...>>(given);
+    new_parts(value_shape input, widths given) {
+        using traits = network_traits<sequential<image_input<dynamic, dynamic, dynamic>, Parts...>>;
+        auto rules = traits::rules;
+        rules[0] = input_rule(input);
+        if (input.image.is_image())
+            given.values.insert(given.values.begin(), {input.image.height, input.image.width});
+        alone = make_graph(rules, declarers_of(typename traits::layers{}), given);
     }
 
     [[nodiscard]] std::span<const layer_info> layers() const { return alone->layers; }
@@ -91,13 +95,13 @@ struct new_parts {
 };
 
 template <class Network, class Old, class Backend, fusion Fusion, class... Runs>
-model<Network, Backend, Fusion> assemble(const model<Old, Backend, Fusion>& like,
-                                         std::size_t input_width, const Runs&... runs) {
+model<Network, Backend, Fusion> assemble(const model<Old, Backend, Fusion>& like, value_shape input,
+                                         const Runs&... runs) {
     std::vector<layer_info> all;
     for (const std::span<const layer_info> run : {runs.layers()...})
         all.insert(all.end(), run.begin(), run.end());
     model<Network, Backend, Fusion> to{
-        like.seed(), widths_for(network_traits<Network>::rules, input_width, all), like.backend()};
+        like.seed(), widths_for(network_traits<Network>::rules, input, all), like.backend()};
     const auto each = make_pack(runs...);
     for_each_index<sizeof...(Runs)>([&](auto run) {
         constexpr std::array counts{Runs::count...};
@@ -113,12 +117,18 @@ auto replaced(const Model& from, const auto&... middle) {
     constexpr std::size_t rest =
         Model::layer_count() - std::min(First + Count, Model::layer_count());
     return assemble<with_layers<typename Model::network_type, First, Count, Parts...>>(
-        from, graph_of(from).width(First == 0 && sizeof...(Parts) == 0 ? Count : 0),
+        from, graph_of(from).shape_of(First == 0 && sizeof...(Parts) == 0 ? Count : 0),
         typed_run<Model, 0, First>{&from}, middle..., typed_run<Model, First + Count, rest>{&from});
 }
 
-inline void check_joint(std::size_t given, std::size_t expected) {
-    if (given != expected)
+value_shape output_shape(const auto& model) {
+    const std::size_t width = model.output_width();
+    const image_size image = model.heads()[0].image;
+    return {width / image.pixels(), image};
+}
+
+inline void check_joint(value_shape given, const graph& guest) {
+    if (const value_shape expected = guest.shape_of(0); given != expected)
         fail("the layers to put in expect ", expected, " inputs, but the edit gives them ", given);
 }
 
@@ -140,9 +150,9 @@ struct runtime_run {
 };
 
 template <class Model>
-Model assemble(const Model& like, std::size_t input_width,
+Model assemble(const Model& like, value_shape input,
                std::initializer_list<runtime_run<Model>> runs) {
-    blueprint<typename Model::network_type> plan{input_width};
+    blueprint<typename Model::network_type> plan{input.image, input.width};
     std::vector<std::size_t> firsts;
     for (const auto& run : runs) {
         firsts.push_back(inside(plan).layers.size());
@@ -170,7 +180,7 @@ Model replaced(const Model& from, std::size_t first, std::size_t count, runtime_
     check_run(graph_of(from), first, count);
     const bool removes = middle.from == nullptr && middle.parts == nullptr;
     return assemble(
-        from, graph_of(from).width(first == 0 && removes ? count : 0),
+        from, graph_of(from).shape_of(first == 0 && removes ? count : 0),
         {{&from, 0, first}, middle, {&from, first + count, from.layers().size() - first - count}});
 }
 

@@ -142,8 +142,8 @@ using without_head = typename detail::without_head<Network, Index>::type;
 template <class Head, class Network, class Backend, fusion Fusion>
 [[nodiscard]] auto add_head(const model<Network, Backend, Fusion>& from,
                             const widths& head_widths = {}) {
-    widths all = detail::widths_for(detail::network_traits<Network>::rules, from.input_width(),
-                                    from.layers());
+    widths all = detail::widths_for(detail::network_traits<Network>::rules,
+                                    detail::graph_of(from).shape_of(0), from.layers());
     all.values.insert(all.values.end(), head_widths.values.begin(), head_widths.values.end());
     model<with_head<Network, Head>, Backend, Fusion> to{from.seed(), all, from.backend()};
     detail::keep_layers<0, 0>(to, from);
@@ -160,10 +160,10 @@ template <std::size_t Index, class Network, class Backend, fusion Fusion>
     constexpr std::size_t count = own.second - first;
     std::vector<layer_info> kept(from.layers().begin(), from.layers().end());
     kept.erase(kept.begin() + first, kept.begin() + first + count);
-    model<smaller, Backend, Fusion> to{
-        from.seed(),
-        detail::widths_for(detail::network_traits<smaller>::rules, from.input_width(), kept),
-        from.backend()};
+    model<smaller, Backend, Fusion> to{from.seed(),
+                                       detail::widths_for(detail::network_traits<smaller>::rules,
+                                                          detail::graph_of(from).shape_of(0), kept),
+                                       from.backend()};
     detail::keep_layers<first, count>(to, from);
     detail::keep_heads(to, from, Index);
     return to;

@@ -92,14 +92,27 @@ using between = typename parts_between<First, Count, written_out<Network>>::type
 template <class Network, std::size_t First>
 using from_on = between<Network, First, layers_in<Network> - std::min(First, layers_in<Network>)>;
 
-/// The width that a layer is given, which may be `dynamic`.
+/// What a layer is given, which may be `dynamic`.
 template <class Network>
-constexpr std::size_t width_before(std::size_t layer) {
+constexpr value_shape shape_before(std::size_t layer) {
     using traits = network_traits<Network>;
-    return layer == 0 || layer > traits::typed_layers
-               ? traits::rules[0].expects
-               : traits::inferred.wired[layer - 1].widths.output;
+    if (layer > 0 && layer <= traits::typed_layers)
+        return {traits::inferred.wired[layer - 1].widths.output,
+                traits::inferred.wired[layer - 1].output_image};
+    const layer_sizes sides = traits::rules[0].sizes;
+    return {traits::rules[0].expects,
+            sides.empty() ? image_size{} : image_size{sides[0], sides[1]}};
 }
+
+/// The part that opens a network with what that layer is given.
+template <class Network, std::size_t Layer>
+struct input_before {
+    static constexpr value_shape given = shape_before<Network>(Layer);
+
+    using type = std::conditional_t<given.image.is_image(),
+                                    image_input<given.image.height, given.image.width, given.width>,
+                                    input<given.width>>;
+};
 
 /// The place in a graph's structure where a layer's top-level part begins.
 inline std::size_t cut_before(const graph& network, std::size_t layer) {
@@ -143,7 +156,7 @@ void add_layers(blueprint_parts<Network>& parts, const graph& network, const aut
         std::visit(
             [&]<class Layer>(const Layer& object) {
                 parts.add_layer(object,
-                                widths_for(std::span{&rule_of<Layer>, 1}, 0, std::span{&info, 1}));
+                                widths_for(std::span{&rule_of<Layer>, 1}, {}, std::span{&info, 1}));
             },
             objects[layer++]);
         if (shares) parts.add_mark(part_kind::share_end);

@@ -17,13 +17,14 @@ namespace nnet {
 template <std::size_t First, std::size_t Count, detail::typed_model Model>
 [[nodiscard]] auto take_layers(const Model& from) {
     return detail::assemble<only_layers<typename Model::network_type, First, Count>>(
-        from, detail::graph_of(from).width(First), detail::typed_run<Model, First, Count>{&from});
+        from, detail::graph_of(from).shape_of(First),
+        detail::typed_run<Model, First, Count>{&from});
 }
 
 template <detail::runtime_model Model>
 [[nodiscard]] Model take_layers(const Model& from, std::size_t first, std::size_t count) {
     detail::check_run(detail::graph_of(from), first, count);
-    return detail::assemble(from, detail::graph_of(from).width(first), {{&from, first, count}});
+    return detail::assemble(from, detail::graph_of(from).shape_of(first), {{&from, first, count}});
 }
 
 /// Without the first layers, a model takes the input that the next one had.
@@ -42,7 +43,7 @@ template <detail::runtime_model Model>
 template <std::size_t First, std::size_t Count, class... Parts, detail::typed_model Model>
 [[nodiscard]] auto replace_layers(const Model& from, const widths& new_widths = {}) {
     return detail::replaced<First, Count, Parts...>(
-        from, detail::new_parts<Parts...>{detail::graph_of(from).width(First), new_widths});
+        from, detail::new_parts<Parts...>{detail::graph_of(from).shape_of(First), new_widths});
 }
 
 template <detail::runtime_model Model>
@@ -67,7 +68,7 @@ template <detail::runtime_model Model>
 template <std::size_t First, std::size_t Count, detail::typed_model Model,
           detail::typed_model Other>
 [[nodiscard]] auto swap_layers(const Model& from, const Other& other) {
-    detail::check_joint(detail::graph_of(from).width(First), other.input_width());
+    detail::check_joint(detail::graph_of(from).shape_of(First), detail::graph_of(other));
     detail::check_names_apart(detail::graph_of(from), detail::graph_of(other));
     return std::pair{
         detail::replaced<First, Count, detail::from_on<typename Other::network_type, 0>>(
@@ -79,7 +80,7 @@ template <detail::runtime_model Model>
 [[nodiscard]] std::pair<Model, Model> swap_layers(const Model& from, std::size_t first,
                                                   std::size_t count, const Model& other) {
     Model out = take_layers(from, first, count);
-    detail::check_joint(out.input_width(), other.input_width());
+    detail::check_joint(detail::graph_of(out).shape_of(0), detail::graph_of(other));
     detail::check_names_apart(detail::graph_of(from), detail::graph_of(other));
     return {detail::replaced(from, first, count, {&other, 0, other.layers().size()}),
             std::move(out)};
@@ -88,7 +89,7 @@ template <detail::runtime_model Model>
 /// `second` after `first`.
 template <detail::typed_model Model, detail::typed_model Other>
 [[nodiscard]] auto concatenate(const Model& first, const Other& second) {
-    detail::check_joint(first.output_width(), second.input_width());
+    detail::check_joint(detail::output_shape(first), detail::graph_of(second));
     return detail::replaced<Model::layer_count(), 0,
                             detail::from_on<typename Other::network_type, 0>>(
         first, detail::typed_run<Other, 0, Other::layer_count()>{&second});
@@ -96,7 +97,7 @@ template <detail::typed_model Model, detail::typed_model Other>
 
 template <detail::runtime_model Model>
 [[nodiscard]] Model concatenate(const Model& first, const Model& second) {
-    detail::check_joint(first.output_width(), second.input_width());
+    detail::check_joint(detail::output_shape(first), detail::graph_of(second));
     return detail::replaced(first, first.layers().size(), 0, {&second, 0, second.layers().size()});
 }
 

@@ -57,12 +57,13 @@ private:
 
     bool step_on(stepper<Backend>& worker, std::size_t number, const any_batch<Backend>& batch) {
         state_->check_heads(batch);
-        const verdict own =
-            state_->step_on(worker, number, batch, {batch.rows()}, state_->rate_factor(number));
+        const verdict own = state_->step_on(
+            worker, number, batch, {.rows = batch.live.rows, .streams = batch.live.streams},
+            state_->rate_factor(number));
         if (own != verdict::accepted) outcome_ = own;
         if (own != verdict::accepted && own != verdict::partial_update) return false;
         ++steps_;
-        rows_ += batch.rows();
+        rows_ += batch.live.rows;
         return true;
     }
 

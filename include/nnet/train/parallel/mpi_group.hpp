@@ -60,6 +60,7 @@ public:
                     "clip_norm, or which layers and heads train");
             if (rank++ == this->rank) all.first_row = all.rows;
             all.rows += one.has.rows;
+            all.streams += one.has.streams;
             all.steps = std::max(all.steps, one.has.steps);
             all.flag = all.flag || one.has.flag;
         }
@@ -93,6 +94,11 @@ public:
 
     void take_most(std::span<std::size_t> values) override { group.reduce(values, MPI_MAX); }
     void share(std::string& bytes) override { group.broadcast(bytes); }
+
+    void exchange_own(std::span<std::vector<typename Backend::scalar>> by_rank) override {
+        for (std::size_t rank = 0; rank < by_rank.size(); ++rank)
+            group.broadcast(by_rank[rank], rank);
+    }
 
     void begin_sum(tensor_storage<Backend>& tensors, const controls* set) override {
         summing_ = &tensors;

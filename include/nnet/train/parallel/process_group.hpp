@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "nnet/backend/backend.hpp"
 #include "nnet/core/function_ref.hpp"
@@ -23,6 +24,7 @@ struct step_header {
     std::size_t steps = 0;      ///< Together, the most of any.
     bool flag = false;          ///< Together, whether any has set it.
     std::uint64_t settings = 0; ///< A hash of what must be the same in all.
+    std::size_t streams = 0;    ///< Of a step on sequences.
 };
 
 /// Every process makes the same calls in the same order, and each exchange starts with `call`.
@@ -45,6 +47,9 @@ public:
     virtual void take_most(std::span<std::size_t> values) = 0;
     /// Gives every process the bytes of the first.
     virtual void share(std::string& bytes) = 0;
+
+    /// Gives every process each one's own list.
+    virtual void exchange_own(std::span<std::vector<typename Backend::scalar>> by_rank) = 0;
 
     /// Starts to sum tensors over the processes, each as soon as it is `ready`. Given controls, it
     /// may leave out the layers that do not train.

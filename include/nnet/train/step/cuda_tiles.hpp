@@ -202,7 +202,7 @@ private:
         const auto on = [&](const auto& final_loss) {
             return loss_program(final_loss, gpu::narrow::tile_output{}, target_tree(rows.targets),
                                 weight_tree(rows), gpu::narrow::tile_gradient{},
-                                model.heads()[0].width, {goal.batch_rows, factor_of(one)});
+                                model.heads()[0].width, {goal.batch_rows(), factor_of(one)});
         };
         if constexpr (absorbs)
             return on(loss_absorbing(unscaled(one), last));

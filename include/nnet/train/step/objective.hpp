@@ -11,6 +11,7 @@
 #include "nnet/exec/executor.hpp"
 #include "nnet/exec/pass_memory.hpp"
 #include "nnet/graph/inputs.hpp"
+#include "nnet/loss/targets.hpp"
 #include "nnet/train/step/any_loss.hpp"
 #include "nnet/train/step/loss_accumulator.hpp"
 
@@ -29,6 +30,8 @@ public:
     using totals = typename kernels_type<Backend>::totals;
 
     inputs<typename Backend::scalar> input;
+    row_info<typename Backend::scalar> streams;
+    live_counts live; ///< With the batches of sequences that follow it in its step.
 
     any_batch() = default;
     any_batch(const any_batch&) = delete;
@@ -44,6 +47,9 @@ public:
     virtual void with_part(pass_memory<Backend>& /*memory*/, std::size_t /*first*/,
                            std::size_t /*count*/,
                            function_ref<void(const any_batch&)> /*use*/) const {}
+
+    /// Hands `use` this batch and those that follow it in its step, and tells it of the last.
+    virtual void for_each_batch(function_ref<void(const any_batch&, bool)> /*use*/) const {}
 
     /// Follows forward. In training, it leaves the losses' gradients where backward starts.
     virtual void score(const objective<Backend>& /*goal*/, const pass_context<Backend>& /*all*/,
@@ -68,26 +74,34 @@ struct objective {
     model_view<Backend> model;
     const any_loss* loss = nullptr;
     random_key step_key = {};
-    std::size_t batch_rows = 0; ///< Of all the processes. A mean is taken over these.
-    std::size_t first_row = 0;  ///< Where these rows start among them, for dropout.
+    live_counts counts = {1, 1}; ///< Of all the processes. A mean is taken over these.
+    std::size_t first_row = 0;   ///< Where these rows start among them, for dropout.
     product_filter<Backend>* filter = nullptr;
+
+    [[nodiscard]] std::size_t batch_rows(std::size_t head = 0) const {
+        return model.parameters->graph->heads[head].per_sequence ? counts.streams : counts.rows;
+    }
 
     /// The penalties follow the first head's reduction.
     [[nodiscard]] double summed_rows() const {
-        return loss->of(0).averages ? 1 : static_cast<double>(batch_rows);
+        return loss->of(0).averages ? 1 : static_cast<double>(batch_rows());
     }
 
     /// `offset` places the rows of `input` in the batch.
     [[nodiscard]] pass_context<Backend> context_for(pass_memory<Backend>& memory,
                                                     matrix_view<const scalar> input, bool training,
                                                     std::size_t offset = 0) const {
-        return {model.parameters, model.layers,       &memory, input, training,
-                step_key,         first_row + offset, filter};
+        return {model.parameters, model.layers,       &memory, input,    training,
+                step_key,         first_row + offset, filter,  model.set};
     }
 
     /// Forward and the losses.
     [[gnu::noinline]] void score(const pass_context<Backend>& all, const any_batch<Backend>& rows,
                                  std::span<totals> sums) const {
+        if (filter != nullptr) {
+            filter->lengths = rows.streams.lengths;
+            filter->frames = rows.rows() / all.all->streams.count;
+        }
         run_forward(all, [&](std::size_t head) {
             if (model.set->heads_on[head] == 0) return head_use::off;
             const bool scored =
@@ -124,9 +138,12 @@ struct training_plan {
     schedule kernels;
     /// A device's products are a library's, so it updates all the tensors in one kernel instead.
     bool updates_in_epilogue = false;
-    /// Null where the input is never copied.
+    /// Null where a plain copy serves.
     void (*gather_input)(kernels_type<Backend>&, const graph&, const inputs<scalar>&,
                          matrix_view<scalar>) = nullptr;
+    /// Null for a network without sequence layers.
+    void (*begin_streams)(pass_memory<Backend>&, std::size_t streams, std::size_t rows,
+                          const row_info<scalar>&) = nullptr;
     /// The pointer, or its result, is null for a network that is not narrow.
     std::unique_ptr<row_tiles<Backend>> (*make_tiles)(const tensor_storage<Backend>&,
                                                       const schedule&, const Backend&,

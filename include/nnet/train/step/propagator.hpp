@@ -7,6 +7,7 @@
 #include <span>
 
 #include "nnet/backend/backend.hpp"
+#include "nnet/core/function_ref.hpp"
 #include "nnet/data/batch_gatherer.hpp"
 #include "nnet/exec/executor.hpp"
 #include "nnet/exec/pass_memory.hpp"
@@ -35,12 +36,10 @@ public:
                     ? nullptr
                     : plan.make_tiles(model, plan.kernels, backend, options.step_rows())},
           memory{model, backend, plan.kernels, whole_rows(options.batch)},
-          gather_input_{plan.gather_input}, batch_{options.batch} {
-        if (over_time() && options.accumulate > 1)
-            fail("trainer: accumulate would cut this network's sequences; use a larger batch, "
-                 "or add up gradients with a tape");
-    }
+          gather_input_{plan.gather_input}, begin_streams_{plan.begin_streams},
+          batch_{options.batch} {}
 
+    [[nodiscard]] std::size_t batch() const { return batch_; }
     [[nodiscard]] const detail::graph& graph() const { return *memory.graph; }
     [[nodiscard]] auto& kernels(std::size_t site = 0) { return memory.sites[site].kernels(); }
 
@@ -56,33 +55,24 @@ public:
 
     void check_rows_are_examples() const {
         if (over_time())
-            fail("trainer: a pass over a source would cut and shuffle the frames of this "
-                 "network's sequences; give each batch of streams to step or to evaluate");
+            fail("trainer: a pass over rows would cut and shuffle the frames of this network's "
+                 "sequences; give it nnet::sequences, or give each batch of streams to step");
     }
 
-    /// Readies a pass over a source, and forgets the streams of the last step.
-    void begin_examples() {
-        check_rows_are_examples();
-        memory.streams = {};
-    }
-
-    /// Readies the streams of the next batch, which may be of any size and is not cut.
-    void begin_streams(const tensor_storage<Backend>& model, std::size_t rows,
-                       const row_info<scalar>& info) {
-        const std::size_t streams = check_streams(model, rows, info);
-        make_room(model, rows);
+    /// Readies the memory and the streams for a batch of any size.
+    void begin_batch(const tensor_storage<Backend>& model, const any_batch<Backend>& rows) {
+        make_room(model, rows.rows());
+        if (!over_time()) return;
         [[maybe_unused]] const auto call = memory.enter();
-        detail::begin_streams(memory, streams, rows, info);
+        begin_streams_(memory, rows.streams.streams, rows.rows(), rows.streams);
     }
 
     /// Adds the losses of any number of rows to `sums`, without dropout.
     void score(const objective<Backend>& goal, const any_batch<Backend>& all, totals sums) {
-        for (std::size_t first = 0; first < all.rows(); first += memory.most_rows) {
-            [[maybe_unused]] const auto call = memory.enter();
-            all.with_part(memory, first, memory.most_rows, [&](const any_batch<Backend>& part) {
+        for_each_part(
+            goal, all, memory.most_rows, [&](const any_batch<Backend>& part, std::size_t, bool) {
                 goal.score(goal.context_for(memory, settled(part.input, false), false), part, sums);
             });
-        }
     }
 
     /// Adds the gradient of a step's rows to the consumer's, and their losses to `sums`. The
@@ -92,16 +82,14 @@ public:
         if (all.rows() > 0 && takes_tiles(all))
             return add_in_tiles(goal, all, *consumer.sums, sums);
         gradient_listener* const listener = consumer.listener;
-        for (std::size_t first = 0; first < all.rows(); first += batch_) {
-            make_room(*goal.model.parameters, std::min(batch_, all.rows() - first));
-            [[maybe_unused]] const auto call = memory.enter();
-            all.with_part(memory, first, batch_, [&](const any_batch<Backend>& part) {
-                consumer.listener = first + part.rows() == all.rows() ? listener : nullptr;
-                const auto here = goal.context_for(memory, settled(part.input, false), true, first);
-                goal.score(here, part, sums);
-                run_backward(here, consumer, every_head);
-            });
-        }
+        for_each_part(goal, all, batch_,
+                      [&](const any_batch<Backend>& part, std::size_t first, bool is_last) {
+                          consumer.listener = is_last ? listener : nullptr;
+                          const auto here =
+                              goal.context_for(memory, settled(part.input, false), true, first);
+                          goal.score(here, part, sums);
+                          run_backward(here, consumer, every_head);
+                      });
     }
 
     [[nodiscard]] bool takes_tiles(const any_batch<Backend>& rows) const {
@@ -115,13 +103,38 @@ public:
     /// The input as value 0. A device replays its products as they were recorded, so there it must
     /// always be in one place.
     matrix_view<const scalar> settled(const inputs<scalar>& input, bool in_one_place) {
-        if (!in_one_place && !graph().gathers_input()) return input.reals;
+        if (!in_one_place && graph().can_read_in_place(input.reals)) return input.reals;
         const auto place = memory.value(0, input.rows());
-        gather_input_(kernels(), graph(), input, place);
+        if (gather_input_ != nullptr)
+            gather_input_(kernels(), graph(), input, place);
+        else
+            kernels().upload(place, input.reals);
         return place;
     }
 
 private:
+    /// Calls `use(part, first_row, is_last)` for each run of at most so many rows. A batch of
+    /// sequences is never cut.
+    void for_each_part(const objective<Backend>& goal, const any_batch<Backend>& all,
+                       std::size_t most,
+                       function_ref<void(const any_batch<Backend>&, std::size_t, bool)> use) {
+        std::size_t done = 0;
+        all.for_each_batch([&](const any_batch<Backend>& one, bool is_last) {
+            const std::size_t count = over_time() ? one.rows() : std::min(most, one.rows());
+            if (over_time())
+                begin_batch(*goal.model.parameters, one);
+            else
+                make_room(*goal.model.parameters, count);
+            for (std::size_t first = 0; first < one.rows(); first += count) {
+                [[maybe_unused]] const auto call = memory.enter();
+                one.with_part(memory, first, count, [&](const any_batch<Backend>& part) {
+                    use(part, done + first, is_last && first + count >= one.rows());
+                });
+            }
+            done += one.rows();
+        });
+    }
+
     /// Beside tiles, `memory` serves only scoring and the batches that they do not take.
     [[nodiscard]] std::size_t whole_rows(std::size_t max_rows) const {
         if (!tiles) return max_rows;
@@ -139,6 +152,7 @@ private:
     }
 
     decltype(training_plan<Backend>::gather_input) gather_input_;
+    decltype(training_plan<Backend>::begin_streams) begin_streams_;
     std::size_t batch_;
 };
 

@@ -85,11 +85,11 @@ public:
     [[nodiscard]] verdict step(objective<Backend> goal, const any_batch<Backend>& rows,
                                update_type update) {
         if (!holds_gradient_ && !runner.takes_tiles(rows))
-            runner.make_room(*goal.model.parameters, rows.rows());
+            runner.begin_batch(*goal.model.parameters, rows);
         goal.loss->check_options();
         update.bell = guard.bell();
         update.summed_rows = goal.summed_rows();
-        if (filter_) update.optimiser->ready(*filter_, update, goal.batch_rows);
+        if (filter_) update.optimiser->ready(*filter_, update, goal.batch_rows());
         goal.filter = filter_.get();
         const verdict so_far =
             holds_gradient_ ? step_held(goal, rows, update) : step_at_once(goal, rows, update);
@@ -146,8 +146,8 @@ private:
         double size = 0;
         for (std::size_t head = 0; head < all.network().heads.size(); ++head)
             if (all.plan().use_of(head) == head_use::output)
-                size += magnitude_of<kernels_type<Backend>, scalar>(runner.kernels(),
-                                                                    all.head_gradient(head));
+                size += magnitude_of<kernels_type<Backend>, scalar>(
+                    runner.kernels(), all.at_head(head).head_gradient(head));
         return size;
     }
 

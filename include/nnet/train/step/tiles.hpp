@@ -35,7 +35,9 @@ public:
                                                     std::size_t max_rows) {
         const bool row_wise = std::ranges::all_of(
             model.graph->wired, [](const wired_layer& layer) { return layer.traits.row_wise; });
-        if (!row_wise || model.graph->widest() > narrow_width || max_rows <= height) return nullptr;
+        if (!row_wise || model.graph->has_images || model.graph->widest() > narrow_width ||
+            max_rows <= height)
+            return nullptr;
         return std::unique_ptr<row_tiles<Backend>>{new host_tiles{model, plan, backend, max_rows}};
     }
 

@@ -12,6 +12,7 @@
 #include "nnet/data/batch.hpp"
 #include "nnet/exec/loss_binding.hpp"
 #include "nnet/exec/model_schedule.hpp"
+#include "nnet/exec/streams.hpp"
 #include "nnet/exec/typed_optimiser.hpp"
 #include "nnet/loss/per_head.hpp"
 #include "nnet/loss/scoring.hpp"
@@ -46,6 +47,16 @@ public:
     typed_batch(const Batch& rows, const batch_scorer<Backend, Batch>& scorer)
         : rows_{rows}, scorer_{scorer} {
         this->input = rows.input;
+        this->streams = rows.streams;
+        for (const Batch* one = &rows; one != nullptr; one = one->more) {
+            const live_counts own = count_live(one->rows(), one->streams);
+            this->live = {this->live.rows + own.rows, this->live.streams + own.streams};
+        }
+    }
+
+    void for_each_batch(function_ref<void(const base&, bool)> use) const override {
+        for (const Batch* one = &rows_; one != nullptr; one = one->more)
+            use(typed_batch{*one, scorer_}, one->more == nullptr);
     }
 
     [[nodiscard]] bool has_targets(std::size_t head) const override { return rows_.on[head]; }
@@ -129,6 +140,8 @@ public:
                                          optimiser_joins.products};
         if constexpr (on_device || network::has_tables)
             made.gather_input = &gather_input<network::has_tables>;
+        if constexpr (network::has_sequences)
+            made.begin_streams = &begin_streams<backend_type, scalar>;
         if constexpr (Order > 0) made.make_tiles = tiles_for<Model, Loss>::make();
         return made;
     }
@@ -161,16 +174,17 @@ private:
             if (here.has_padding()) rows.weights[0] = here.live_weights(rows.weights[0]);
         const Loss& all = static_cast<const typed_loss<Loss>*>(goal.loss)->all;
         const auto& one = losses::template of<Head>(all);
-        const gradient_scale scale{goal.batch_rows, factor_of(one)};
+        const gradient_scale scale{goal.batch_rows(Head), factor_of(one)};
         if constexpr (may_score_classes<Head> && labels_or_none<Rows>)
             if (here.plan().use_of(Head) == head_use::scored)
                 return class_scoring<backend_type>{here,
                                                    here.node(here.ops().heads[Head].scoring_node)}
                     .forward(rows, unscaled(one).reduction, scale, sums);
-        const scored_output<scalar> output{
-            here.head_output(Head),
-            here.training ? here.head_gradient(Head) : matrix_view<scalar>{},
-            form_of_head(here.network(), Head, here.rows()).blocks, scale};
+        const output_form form = form_of_head(here.network(), Head, here.rows());
+        const scored_output<scalar> output{here.head_output(Head),
+                                           here.training ? here.head_gradient(Head)
+                                                         : matrix_view<scalar>{},
+                                           form.blocks, scale, form.pixels};
         binding::template with_final_loss<Head>(model, all, [&](const auto& final_loss) {
             reduce_loss(here.kernels(), final_loss, output, rows, sums);
         });

@@ -58,6 +58,7 @@ inline parts sketch(parts layers, std::span<const part_rule> rules) {
 
 template <class Model>
 parts parts_of(const Model& model) {
+    if (graph_of(model).has_images) fail("Kaldi's networks have no images");
     parts layers = layers_in(inside(model).layers);
     for (std::size_t i = 0; const layer_info& info : model.layers()) {
         part& one = layers[i];
@@ -104,7 +105,7 @@ bool add_as(blueprint_parts<Network>& plan, const part& one) {
     constexpr bool open = rule.gives.value_or(dynamic) == dynamic &&
                           std::ranges::count(rule.sizes, dynamic) == std::ssize(rule.sizes);
     if (!open || !is_built_in<Layer> || !one.is(role_of<Layer>, name_of<Layer>())) return false;
-    plan.add_layer(Layer{}, widths_for(std::span{&rule_of<Layer>, 1}, 0, &one));
+    plan.add_layer(Layer{}, widths_for(std::span{&rule_of<Layer>, 1}, {}, &one));
     return true;
 }
 
@@ -138,7 +139,7 @@ Model make_model(parts& file, std::size_t inputs, seed origin,
     if constexpr (traits::typed) {
         traits::check();
         file = match(sketch(layers_in(typename traits::objects{}), traits::rules), std::move(file));
-        return build(widths_for(traits::rules, inputs, file));
+        return build(widths_for(traits::rules, {inputs}, file));
     } else {
         const auto plan = blueprint_for(file, inputs, std::type_identity<network>{});
         std::erase_if(file, [](const part& one) { return !one.is_layer(); });
