@@ -3,7 +3,7 @@
 import argparse
 import os
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from statistics import median
 import kaldi
 from chart import chart
 from turns import MIN_ROUNDS, Peer, comparison, output_of, print_row
-from workloads import WORKLOADS
+from workloads import CLASSIFIERS, CONVOLUTIONAL, WORKLOADS
 
 HERE = Path(__file__).parent
 PEERS = {
@@ -22,6 +22,7 @@ PEERS = {
     "PyTorch eager": ["peer_torch.py"],
     "torch.compile": ["peer_torch.py", "--compile"],
 }
+RUNTIMES = ["ncnn", "onnxruntime", "openvino"]
 COLUMNS = ["nnet", *PEERS, "speed-up", "by round", "FMA peak", "nnet's share"]
 # OpenMP workers spin for up to 0.2 s after their last job, which would tax the next turn.
 SETTLE_SECONDS = 0.25
@@ -63,7 +64,7 @@ class Race:
 def share_of_peak(
     workload: str, times: list[float], peaks: list[float], threads: int = 1
 ) -> list[str]:
-    gigaflops = WORKLOADS[workload].flops / median(times) / 1e3
+    gigaflops = {**WORKLOADS, **CONVOLUTIONAL}[workload].flops / median(times) / 1e3
     return [f"{max(peaks):.0f}", f"{gigaflops / (max(peaks) * threads):.0%}"]
 
 
@@ -73,6 +74,7 @@ def compare_steps(
     optimiser: str = "sgd",
     threads: int = 1,
     awkward: bool = False,
+    workloads: Iterable[str] = (),
 ) -> dict[str, dict[str, float]]:
     """Gives the speed-ups. That of a later precision is over the peers in the earlier ones too."""
     use_cores(threads)
@@ -81,7 +83,7 @@ def compare_steps(
         peers = [[Peer(*peer, options.python, stack) for peer in PEERS.items()] for _ in precisions]
         print(", ".join(f"{peer.name} {peer.version}" for peer in peers[0]))
         print_row("workload", COLUMNS, COLUMNS)
-        for workload in (
+        for workload in workloads or (
             name for name in options.workloads if name.endswith("-awkward") == awkward
         ):
             races = [
@@ -125,6 +127,41 @@ def adam(options: argparse.Namespace) -> None:
 def threads(options: argparse.Namespace) -> None:
     """SGD on several threads."""
     compare_steps(options, threads=options.threads)
+
+
+def images(options: argparse.Namespace) -> None:
+    """AdamW on a convolutional network, on one thread and then on several."""
+    for count in sorted({1, options.threads}):
+        compare_steps(options, optimiser="adamw", threads=count, workloads=CONVOLUTIONAL)
+
+
+def classifiers(options: argparse.Namespace) -> None:
+    """A frozen model on one picture and one thread, with its logits' distance from PyTorch's."""
+    use_cores(1)
+    folder = options.build.resolve() / "bench/classifiers"
+    output_of(options.python, HERE / "peer_classify.py", folder)
+    columns = ["nnet", *RUNTIMES, "speed-up", "by round", "error"]
+    with ExitStack() as stack:
+        peers = [
+            Peer(name, ["peer_classify.py", str(folder), name], options.python, stack)
+            for name in RUNTIMES
+        ]
+        print(", ".join(f"{peer.name} {peer.version}" for peer in peers))
+        print_row("workload", columns, columns)
+        for workload in CLASSIFIERS:
+            ours, theirs = [], []
+            for _ in range(options.rounds):
+                logits, time = output_of(
+                    options.build / "bench/classify", workload, folder / f"{workload}.safetensors"
+                )
+                ours.append(float(time))
+                theirs.append([peer.take_turn(workload) for peer in peers])
+            pairs = zip(
+                logits.split(), (folder / f"{workload}.logits").read_text().split(), strict=True
+            )
+            error = max(abs(float(found) - float(expected)) for found, expected in pairs)
+            by_peer = [list(times) for times in zip(*theirs, strict=True)]
+            print_row(workload, [*comparison(ours, by_peer), f"{error:.1e}"], columns)
 
 
 def cores(options: argparse.Namespace) -> None:
@@ -225,7 +262,11 @@ def growth(options: argparse.Namespace) -> None:
 
 TABLES: dict[str, Callable[[argparse.Namespace], None]] = {
     table.__name__: table
-    for table in (steps, awkward, adam, threads, cores, avx2, products, latency, nnet1, growth)
+    for tables in (
+        (steps, awkward, adam, threads, cores, avx2, images, classifiers),
+        (products, latency, nnet1, growth),
+    )
+    for table in tables
 }
 
 

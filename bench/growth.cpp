@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdlib>
 #include <exception>
@@ -61,10 +62,40 @@ void measure(const std::string& title, job size) {
     bench::print_row(title, flops / bench::median(times) / 1e3, needed, used, used / needed);
 }
 
-void measure_apart(const std::string& title, job size) {
+/// The `cnn` workload.
+void measure_images(const std::string& title, job size) {
+    const nnet::cross_entropy loss;
+    const auto input = bench::random_rows(size.batch, std::size_t{28} * 28, 1);
+    const auto labels = bench::random_targets(loss, size.batch, 10);
+    const double before = peak_megabytes();
+    nnet::model<bench::cnn<28, 32, 64>> model{nnet::seed{1}};
+    nnet::trainer trainer{model, loss, nnet::adamw{}, {.batch = size.batch}};
+    std::vector<double> times(5);
+    for (double& time : times) time = bench::take_turn([&] { trainer.step(input, labels); });
+
+    // Parameters and two moments; the outputs that backward reads, and two of the largest
+    // gradients.
+    std::size_t values = 3 * model.parameter_count();
+    std::size_t largest = 0;
+    std::size_t terms = 0;
+    for (const nnet::layer_info& layer : model.layers()) {
+        const std::size_t rows = size.batch * layer.output_image.pixels();
+        if (layer.name != "batch_norm" && layer.name != "flatten")
+            values += rows * layer.widths.output;
+        largest = std::max(largest, rows * layer.widths.output);
+        if (layer.name == "conv2d" || layer.name == "affine")
+            terms += (terms == 0 ? 2 : 3) * rows * layer.parameters[0].shape.size();
+    }
+    const double needed = static_cast<double>((values + 2 * largest) * sizeof(float)) / 1e6;
+    const double used = peak_megabytes() - before;
+    bench::print_row(title, 2 * static_cast<double>(terms) / bench::median(times) / 1e3, needed,
+                     used, used / needed);
+}
+
+void measure_apart(const std::string& title, job size, decltype(&measure) how = measure) {
     const pid_t child = ::fork();
     if (child == 0) {
-        measure(title, size);
+        how(title, size);
         std::_Exit(0);
     }
     int status = 0;
@@ -82,6 +113,8 @@ int main() try {
     measure_apart("10 x the batch", {.batch = 2560});
     measure_apart("10 x the width", {.width = 4000});
     measure_apart("10 x the depth", {.depth = 40});
+    measure_apart("cnn, batch 64", {.batch = 64}, measure_images);
+    measure_apart("cnn, batch 640", {.batch = 640}, measure_images);
 } catch (const std::exception& failure) {
     std::cerr << "growth: " << failure.what() << '\n';
     return 1;

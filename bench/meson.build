@@ -2,6 +2,7 @@
 eigen_dep = dependency('eigen3', include_type: 'system')
 benchmarks = []
 foreach name, libraries : {
+  'classify': [nnet_io_dep],
   'growth': [],
   'loaded': [],
   'peak': [],

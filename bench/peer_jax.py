@@ -10,8 +10,17 @@ import jax
 import jax.numpy as jnp
 
 from peer import serve
-from problem import Train, draw, draw_recurrent
-from workloads import ADAM_RATE, BETAS, EPSILON, LEARN_RATE, Recurrent, Workload
+from problem import Train, draw, draw_convolutional, draw_recurrent
+from workloads import (
+    ADAM_RATE,
+    BETAS,
+    EPSILON,
+    LEARN_RATE,
+    WEIGHT_DECAY,
+    Convolutional,
+    Recurrent,
+    Workload,
+)
 
 Tensors = list[jax.Array]
 State = tuple[Tensors, Tensors, Tensors, jax.Array]
@@ -32,7 +41,7 @@ def product(x: jax.Array, weights: jax.Array, precision: str) -> jax.Array:
 
 def first_state(tensors: Tensors, optimiser: str) -> State:
     """The parameters, Adam's two moments if it is the optimiser, and the count of steps."""
-    kept = tensors if optimiser == "adam" else []
+    kept = tensors if optimiser != "sgd" else []
     return (
         tensors,
         [jnp.zeros_like(t) for t in kept],
@@ -99,7 +108,41 @@ def prepare_recurrent(workload: Recurrent) -> Train:
     return training(step, state, jnp.array(inputs), jnp.array(labels))
 
 
+def prepare_convolutional(workload: Convolutional) -> Train:
+    def loss_of(tensors: Tensors, x: jax.Array, labels: jax.Array) -> tuple[jax.Array, Tensors]:
+        moments = []
+        for unit in range(4):
+            filters, gain, bias = tensors[3 * unit : 3 * unit + 3]
+            x = jax.lax.conv_general_dilated(
+                x, filters, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
+            )
+            mean, variance = x.mean((0, 1, 2)), x.var((0, 1, 2))
+            moments += [mean, variance]
+            x = jax.nn.relu((x - mean) * (gain * jax.lax.rsqrt(variance + 1e-5)) + bias)
+            if unit % 2:
+                x = jax.lax.reduce_window(
+                    x, -jnp.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID"
+                )
+        x = jax.nn.relu(x.reshape(len(x), -1) @ tensors[12] + tensors[13])
+        return cross_entropy(x @ tensors[14] + tensors[15], labels), moments
+
+    def step(before: tuple[State, Tensors], *batch: jax.Array) -> tuple[object, jax.Array]:
+        tensors, running = before[0][0], before[1]
+        (loss, moments), gradients = jax.value_and_grad(loss_of, has_aux=True)(tensors, *batch)
+        decayed = [tensor * (1 - ADAM_RATE * WEIGHT_DECAY) for tensor in tensors]
+        running = jax.tree.map(lambda old, new: 0.9 * old + 0.1 * new, running, moments)
+        return (updated((decayed, *before[0][1:]), gradients), running), loss
+
+    arrays, images, labels = draw_convolutional(workload)
+    tensors = [jnp.array(array.T) for array in arrays]
+    running = [jnp.ones_like(gain) for gain in tensors[1:12:3] for _ in range(2)]
+    state = first_state(tensors, workload.optimiser), running
+    return training(step, state, jnp.array(images.transpose(0, 2, 3, 1)), jnp.array(labels))
+
+
 def prepare(workload: Workload) -> Train:
+    if isinstance(workload, Convolutional):
+        return prepare_convolutional(workload)
     if isinstance(workload, Recurrent):
         return prepare_recurrent(workload)
     problem = draw(workload)

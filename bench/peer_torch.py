@@ -11,8 +11,17 @@ import torch
 from torch.nn import functional
 
 from peer import serve
-from problem import Train, draw, draw_recurrent
-from workloads import ADAM_RATE, BETAS, EPSILON, LEARN_RATE, Recurrent, Workload
+from problem import Train, draw, draw_convolutional, draw_recurrent
+from workloads import (
+    ADAM_RATE,
+    BETAS,
+    EPSILON,
+    LEARN_RATE,
+    WEIGHT_DECAY,
+    Convolutional,
+    Recurrent,
+    Workload,
+)
 
 LOSSES = {"squared error": functional.mse_loss, "cross-entropy": functional.cross_entropy}
 
@@ -62,12 +71,14 @@ def updater(parameters: list[torch.Tensor], optimiser: str) -> Callable[[Tensors
     means, squares = ([torch.zeros_like(tensor) for tensor in parameters] for _ in BETAS)
     count = torch.zeros(())
     beta1, beta2 = BETAS
+    decay = WEIGHT_DECAY if optimiser == "adamw" else 0
 
     def fused(gradients: Tensors) -> None:
         counts = [count.add_(1)] * len(parameters)
         options = {"lr": ADAM_RATE, "beta1": beta1, "beta2": beta2, "eps": EPSILON}
-        unused = {"weight_decay": 0, "amsgrad": False, "maximize": False}
-        torch._fused_adam_(parameters, gradients, means, squares, [], counts, **options, **unused)
+        options |= {"weight_decay": decay, "amsgrad": False, "maximize": False}
+        operator = torch._fused_adamw_ if decay else torch._fused_adam_
+        operator(parameters, gradients, means, squares, [], counts, **options)
 
     def spelled_out(gradients: Tensors) -> None:
         count.add_(1)
@@ -77,6 +88,8 @@ def updater(parameters: list[torch.Tensor], optimiser: str) -> Callable[[Tensors
         ):
             mean.lerp_(gradient, 1 - beta1)
             square.lerp_(gradient * gradient, 1 - beta2)
+            if decay:
+                tensor.mul_(1 - ADAM_RATE * decay)
             tensor.sub_(rate * mean / ((square * scale).sqrt() + EPSILON))
 
     return spelled_out if "--compile" in sys.argv else fused
@@ -132,7 +145,47 @@ def prepare_recurrent(workload: Recurrent) -> Train:
     return training(step)
 
 
+def prepare_convolutional(workload: Convolutional) -> Train:
+    """With its channels last. Forward and the update are compiled apart."""
+
+    def tensor_of(array: object) -> torch.Tensor:
+        tensor = torch.tensor(array)
+        return tensor.to(memory_format=torch.channels_last) if tensor.dim() == 4 else tensor
+
+    arrays, *batch = draw_convolutional(workload)
+    parameters = [tensor_of(array).requires_grad_() for array in arrays]
+    images, labels = map(tensor_of, batch)
+    running = [(torch.zeros_like(gain), torch.ones_like(gain)) for gain in parameters[1:12:3]]
+    update = updater(parameters, workload.optimiser)
+
+    def loss_of() -> torch.Tensor:
+        x = images
+        for unit, statistics in enumerate(running):
+            filters, *norm = parameters[3 * unit : 3 * unit + 3]
+            x = functional.conv2d(x, filters, padding=1)
+            x = functional.batch_norm(x, *statistics, *norm, training=True).relu_()
+            x = functional.max_pool2d(x, 2) if unit % 2 else x
+        x = functional.linear(x.flatten(1), *parameters[12:14]).relu_()
+        return functional.cross_entropy(functional.linear(x, *parameters[14:]), labels)
+
+    torch.compiler.reset()
+    if "--compile" in sys.argv:
+        loss_of, update = torch.compile(loss_of, fullgraph=True), torch.compile(update)
+
+    def train(steps: int) -> float:
+        for _ in range(steps):
+            loss = loss_of()
+            gradients = torch.autograd.grad(loss, parameters)
+            with torch.no_grad():
+                update(gradients)
+        return float(loss.detach())
+
+    return train
+
+
 def prepare(workload: Workload) -> Train:
+    if isinstance(workload, Convolutional):
+        return prepare_convolutional(workload)
     if isinstance(workload, Recurrent):
         return prepare_recurrent(workload)
     compiling = "--compile" in sys.argv

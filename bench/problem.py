@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from workloads import Perceptron, Recurrent
+from workloads import Convolutional, Perceptron, Recurrent
 
 # Takes that many steps, waits for them to finish and gives the loss of the last.
 Train = Callable[[int], float]
@@ -61,3 +61,28 @@ def draw_recurrent(workload: Recurrent) -> tuple[list[np.ndarray], np.ndarray, n
         uniform(1, workload.frames, workload.streams, workload.inputs),
         random.integers(outputs, size=workload.frames * workload.streams),
     )
+
+
+def draw_convolutional(workload: Convolutional) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+    """The parameters, the images with their channels first, and a label for each.
+
+    Each of the four units has filters, gains and biases. The affine layers' weights and biases
+    follow. All are shaped as in PyTorch.
+    """
+    random = np.random.default_rng(1)
+
+    def uniform(bound: float, *shape: int) -> np.ndarray:
+        return random.uniform(-bound, bound, shape).astype(np.float32)
+
+    first, second = workload.channels
+    parameters = []
+    for n, m in pairwise((1, first, first, second, second)):
+        parameters += [
+            uniform((9 * n) ** -0.5, m, n, 3, 3),
+            np.ones(m, np.float32),
+            np.zeros(m, np.float32),
+        ]
+    for n, m in pairwise(((workload.side // 4) ** 2 * second, 128, 10)):
+        parameters += [uniform(n**-0.5, m, n), uniform(n**-0.5, m)]
+    images = uniform(1, workload.batch, 1, workload.side, workload.side)
+    return parameters, images, random.integers(10, size=workload.batch)

@@ -12,10 +12,11 @@
 
 int main(int argc, char** argv) try {
     std::vector<std::string> arguments(argv + 1, argv + argc);
-    if (arguments.size() == 3) arguments.emplace_back("sgd");
+    if (arguments.size() == 3)
+        arguments.emplace_back(arguments[0].starts_with("cnn") ? "adamw" : "sgd");
     if (arguments.size() != 4 || (arguments[2] != "fp32" && arguments[2] != "bf16") ||
-        (arguments[3] != "sgd" && arguments[3] != "adam"))
-        throw std::invalid_argument{"expected WORKLOAD THREADS fp32|bf16 [sgd|adam]"};
+        (arguments[3] != "sgd" && arguments[3] != "adam" && arguments[3] != "adamw"))
+        throw std::invalid_argument{"expected WORKLOAD THREADS fp32|bf16 [sgd|adam|adamw]"};
     nnet::thread_pool pool{bench::parse_count("THREADS", arguments[1])};
     const nnet::cpu backend{pool,
                             arguments[2] == "bf16" ? nnet::precision::bf16 : nnet::precision::fp32};
@@ -30,6 +31,7 @@ int main(int argc, char** argv) try {
                                          bench::random_targets(loss, batch, model.output_width()),
                                          1, std::chrono::milliseconds{500});
             };
+            if (arguments[3] == "adamw") return time_with(nnet::adamw{.learn_rate = 1e-5F});
             return arguments[3] == "adam" ? time_with(nnet::adam{.learn_rate = 1e-5F})
                                           : time_with(nnet::sgd{.learn_rate = 0.01F});
         });

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <iostream>
-#include <nnet/nnet.hpp>
+#include <nnet/images.hpp>
 #include <random>
 #include <stdexcept>
 #include <string>
@@ -36,6 +36,17 @@ template <std::size_t Cells, std::size_t Projection>
 using lstm = nnet::sequential<nnet::input<40>, nnet::repeat<2, nnet::lstm<Cells, Projection>>,
                               nnet::affine<2000>, nnet::softmax>;
 
+template <std::size_t Channels>
+using unit =
+    nnet::sequential<nnet::conv2d<Channels, 3, nnet::conv2d_options{.padding = 1, .bias = false}>,
+                     nnet::batch_norm, nnet::relu>;
+
+template <std::size_t Side, std::size_t First, std::size_t Second>
+using cnn =
+    nnet::sequential<nnet::image<Side, Side, 1>, nnet::repeat<2, unit<First>>, nnet::max_pool<2>,
+                     nnet::repeat<2, unit<Second>>, nnet::max_pool<2>, nnet::flatten,
+                     nnet::affine<128>, nnet::relu, nnet::affine<10>, nnet::softmax>;
+
 /// The frames of each stream in a batch. A network without sequence layers has one.
 template <class Network>
 inline constexpr std::size_t frames_of = 1;
@@ -56,14 +67,16 @@ auto with_workload(std::string_view name, const auto& visit) {
     if (name == "speech") return visit.template operator()<speech<1024>>(classes, 256);
     if (name == "lm") return visit.template operator()<lm<8192, 128, 256>>(classes, 128);
     if (name == "lstm") return visit.template operator()<lstm<512, 256>>(classes, 320);
+    if (name == "cnn") return visit.template operator()<cnn<28, 32, 64>>(classes, 64);
     if (name == "tiny-awkward") return visit.template operator()<tiny<61>>(squares, 100);
     if (name == "image-awkward") return visit.template operator()<image<250, 61>>(classes, 100);
     if (name == "speech-awkward") return visit.template operator()<speech<1000>>(classes, 100);
     if (name == "lm-awkward") return visit.template operator()<lm<8001, 61, 250>>(classes, 100);
     if (name == "lstm-awkward") return visit.template operator()<lstm<500, 250>>(classes, 100);
+    if (name == "cnn-awkward") return visit.template operator()<cnn<30, 25, 61>>(classes, 50);
     throw std::invalid_argument{
         "there is no workload \"" + std::string{name} +
-        "\": expected tiny, image, speech, lm or lstm, with or without -awkward"};
+        "\": expected tiny, image, speech, lm, lstm or cnn, with or without -awkward"};
 }
 
 inline nnet::matrix<float> random_rows(std::size_t rows, std::size_t columns, unsigned seed) {

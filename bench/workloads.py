@@ -7,6 +7,7 @@ from typing import Literal
 LEARN_RATE = 0.01
 # Small, so that the loss of the one batch keeps falling for as long as it is timed.
 ADAM_RATE, BETAS, EPSILON = 1e-5, (0.9, 0.999), 1e-8
+WEIGHT_DECAY = 0.01  # of AdamW
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,29 @@ class Recurrent:
         return 2 * self.streams * self.frames * (2 * first + 3 * others)
 
 
-Workload = Perceptron | Recurrent
+@dataclass(frozen=True)
+class Convolutional:
+    """Two stages, each of two units and a max pool, and then affine layers of 128 and 10.
+
+    A unit is a padded 3 x 3 convolution without a bias, batch norm and ReLU.
+    """
+
+    side: int
+    channels: tuple[int, int]
+    batch: int
+    precision: str = "fp32"
+    optimiser: str = "sgd"
+
+    @property
+    def flops(self) -> int:
+        """As without Winograd's method: three products per layer, and two for the first."""
+        first, second = self.channels
+        stages = self.side**2 * first**2 + (self.side // 2) ** 2 * (first + second) * second
+        affine = (self.side // 4) ** 2 * second * 128 + 128 * 10
+        return 2 * self.batch * (2 * 9 * self.side**2 * first + 3 * (9 * stages + affine))
+
+
+Workload = Perceptron | Recurrent | Convolutional
 
 PERCEPTRONS = {
     "tiny": Perceptron((32, 64, 64, 64, 16), "relu", "squared error", 256),
@@ -67,6 +90,14 @@ WORKLOADS: dict[str, Workload] = {
     "lstm": Recurrent(40, 512, 256, 2000, streams=16, frames=20),
     "lstm-awkward": Recurrent(40, 500, 250, 2000, streams=5, frames=20),
 }
+CONVOLUTIONAL = {
+    "cnn": Convolutional(28, (32, 64), 64),
+    "cnn-awkward": Convolutional(30, (25, 61), 50),
+}
+CLASSIFIERS = {
+    "resnet18": "timm/resnet18.a1_in1k",
+    "mobilenetv3": "timm/mobilenetv3_small_100.lamb_in1k",
+}
 
 # Each name is step's arguments, without the threads.
 CPU_WORKLOADS = {
@@ -74,6 +105,9 @@ CPU_WORKLOADS = {
     for name, workload in WORKLOADS.items()
     for precision in ("fp32", "bf16")
     for optimiser in ("sgd", "adam")
+} | {
+    f"{name} fp32 adamw": replace(workload, optimiser="adamw")
+    for name, workload in CONVOLUTIONAL.items()
 }
 
 # Each name is gpu_step's arguments: the workload, the batch and the precision.

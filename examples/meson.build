@@ -33,3 +33,10 @@ test('audio', with_peers, args: ['torch safetensors', files('audio/test.py'), au
 
 image = executable('image', 'image/main.cpp', dependencies: nnet_dep)
 test('image', find_program('python3'), args: [files('image/test.py'), image], suite: 'examples', timeout: 300)
+
+vision = executable(
+  'vision',
+  'vision/main.cpp',
+  dependencies: [nnet_io_dep, zlib_dep, dependency('CLI11'), dependency('gdk-pixbuf-2.0', include_type: 'system')],
+)
+test('vision', with_peers, args: ['timm', files('vision/test.py'), vision], suite: 'toolchain', timeout: 600)

@@ -2,7 +2,8 @@
 //
 // The folder holds {train,valid,test}.{feats.ark,digit.txt,speaker.txt}, with 40 features and two
 // labels for each frame, and an nnet1 `feature_transform` that splices and normalises the frames.
-// With --time-delay it trains a p-norm time-delay network with natural gradient instead.
+// With --time-delay it trains a p-norm time-delay network with natural gradient instead, and
+// with --lstm a recurrent one, on whole utterances.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -14,11 +15,12 @@
 #include <nnet/io/kaldi/tables.hpp>
 #include <nnet/io/safetensors.hpp>
 #include <nnet/natural_gradient.hpp>
-#include <nnet/nnet.hpp>
+#include <nnet/sequences.hpp>
 #include <ranges>
 #include <stdexcept>
 #include <string>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -40,6 +42,8 @@ using feed_forward = nnet::sequential<
     nnet::input<440>,
     nnet::repeat<3, nnet::affine<512>, nnet::relu, nnet::dropout<0.1>>,
     heads>;
+
+using recurrent = nnet::sequential<nnet::input<440>, nnet::lstm<256, 128>, nnet::dropout<0.1>, heads>;
 
 using hidden = nnet::sequential<nnet::affine<512>, nnet::pnorm<128>, nnet::normalise>;
 
@@ -103,19 +107,27 @@ void recognise(const auto& model, auto&& test) {
     std::cout << "utterances: " << right << " of " << count << " digits right\n";
 }
 
+// The utterances are sorted, so each buffer must span them.
+constexpr auto shuffled_frames = [](auto open) {
+    return nnet::stream{std::move(open), {.buffer = 131'072}};
+};
+constexpr auto chunks_of_utterances = [](auto open) {
+    return nnet::sequences{std::move(open), {.chunk = 20, .buffer = 4096}};
+};
+
 template <class Network, class Optimiser>
-void train(const std::string& folder, const std::string& output, const Optimiser& optimiser) {
+void train(const std::string& folder, const std::string& output, const Optimiser& optimiser,
+           const auto& source, std::size_t batch) {
     const auto transform = kaldi::nnet1::load<nnet::model<front_end>>(folder + "feature_transform");
 
-    // Each pass opens the archive again. The utterances are sorted, so the buffer must span them.
+    // Each pass opens the archive again.
     const auto frames = [&](const std::string& part) {
-        return nnet::stream{[&, part] { return utterances(transform, folder + part); },
-                            {.buffer = 131'072}};
+        return source([&, part] { return utterances(transform, folder + part); });
     };
 
     nnet::model<Network> model{nnet::seed{1}};
     nnet::trainer trainer{
-        model, std::array<nnet::cross_entropy<>, 2>{}, optimiser, {.batch = 256, .threads = 2}};
+        model, std::array<nnet::cross_entropy<>, 2>{}, optimiser, {.batch = batch, .threads = 2}};
     trainer.on_epoch([](const nnet::epoch_report& report) {
         std::cout << report << '\n' << std::flush;
     });
@@ -132,15 +144,20 @@ void train(const std::string& folder, const std::string& output, const Optimiser
 int main(int argc, char** argv) try {
     std::vector<std::string> arguments(argv + 1, argv + argc);
     const bool delays = std::erase(arguments, "--time-delay") > 0;
-    if (arguments.size() != 2 || arguments[0].starts_with('-')) {
-        std::cerr << "Usage: speech [--time-delay] DATA_FOLDER MODEL_TO_WRITE\n";
+    const bool recurs = std::erase(arguments, "--lstm") > 0;
+    if ((delays && recurs) || arguments.size() != 2 || arguments[0].starts_with('-')) {
+        std::cerr << "Usage: speech [--time-delay | --lstm] DATA_FOLDER MODEL_TO_WRITE\n";
         return 2;
     }
     const std::string folder = arguments[0] + '/';
     if (delays)
-        train<time_delay>(folder, arguments[1], nnet::natural_gradient{.update_period = 4});
+        train<time_delay>(folder, arguments[1], nnet::natural_gradient{.update_period = 4},
+                          shuffled_frames, 256);
+    else if (recurs)
+        train<recurrent>(folder, arguments[1], nnet::adam{.learn_rate = 0.003F},
+                         chunks_of_utterances, 16);
     else
-        train<feed_forward>(folder, arguments[1], nnet::adam{});
+        train<feed_forward>(folder, arguments[1], nnet::adam{}, shuffled_frames, 256);
 } catch (const std::exception& error) {
     std::cerr << "speech: " << error.what() << '\n';
     return 1;

@@ -59,6 +59,10 @@ class Speech(unittest.TestCase):
         self.check_learns(self.attempt("--time-delay"))
         self.assertIn(b"pnorm", (self.folder / "model").read_bytes())
 
+    def test_an_lstm_learns_from_whole_utterances(self) -> None:
+        self.check_learns(self.attempt("--lstm"))
+        self.assertIn(b"lstm", (self.folder / "model").read_bytes())
+
     def check_learns(self, outcome: subprocess.CompletedProcess[str]) -> None:
         self.assertEqual(outcome.returncode, 0, outcome.stderr)
         accuracies = [float(share) for share in re.findall(r"accuracy ([\d.]+) %", outcome.stdout)]
