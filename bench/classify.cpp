@@ -1,7 +1,5 @@
 // Times a frozen model on one picture. It prints the logits of a fixed input, and then the median
 // microseconds of a call.
-#include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <cstddef>
 #include <exception>
@@ -12,6 +10,7 @@
 #include <vector>
 
 #include "../examples/vision/networks.hpp"
+#include "calls.hpp"
 
 namespace {
 
@@ -27,16 +26,7 @@ void time_calls(const std::string& weights) {
     std::cout.precision(9);
     for (const float logit : frozen.forward(picture, work).row(0)) std::cout << logit << ' ';
 
-    using clock = std::chrono::steady_clock;
-    std::vector<double> times;
-    for (const auto end = clock::now() + std::chrono::milliseconds{500};
-         times.size() < 9 || clock::now() < end;) {
-        const auto start = clock::now();
-        frozen.forward(picture, work);
-        times.push_back(std::chrono::duration<double, std::micro>{clock::now() - start}.count());
-    }
-    std::ranges::sort(times);
-    std::cout << '\n' << times[times.size() / 2] << '\n';
+    std::cout << '\n' << bench::median_microseconds([&] { frozen.forward(picture, work); }) << '\n';
 }
 
 } // namespace

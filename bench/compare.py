@@ -12,9 +12,10 @@ from pathlib import Path
 from statistics import median
 
 import kaldi
+import pretrained
 from chart import chart
 from turns import MIN_ROUNDS, Peer, comparison, output_of, print_row
-from workloads import CLASSIFIERS, CONVOLUTIONAL, WORKLOADS
+from workloads import CLASSIFIERS, CONVOLUTIONAL, TRANSFORMERS, WITH_ADAMW, WORKLOADS
 
 HERE = Path(__file__).parent
 PEERS = {
@@ -64,7 +65,7 @@ class Race:
 def share_of_peak(
     workload: str, times: list[float], peaks: list[float], threads: int = 1
 ) -> list[str]:
-    gigaflops = {**WORKLOADS, **CONVOLUTIONAL}[workload].flops / median(times) / 1e3
+    gigaflops = {**WORKLOADS, **WITH_ADAMW}[workload].flops / median(times) / 1e3
     return [f"{max(peaks):.0f}", f"{gigaflops / (max(peaks) * threads):.0%}"]
 
 
@@ -133,6 +134,24 @@ def images(options: argparse.Namespace) -> None:
     """AdamW on a convolutional network, on one thread and then on several."""
     for count in sorted({1, options.threads}):
         compare_steps(options, optimiser="adamw", threads=count, workloads=CONVOLUTIONAL)
+
+
+def gpt(options: argparse.Namespace) -> None:
+    """AdamW on a small transformer, on one thread and then on several."""
+    for count in sorted({1, options.threads}):
+        compare_steps(options, optimiser="adamw", threads=count, workloads=TRANSFORMERS)
+
+
+def minilm(options: argparse.Namespace) -> None:
+    """A frozen all-MiniLM-L6-v2 on one text of 128 tokens, and one thread."""
+    use_cores(1)
+    pretrained.compare_minilm(options)
+
+
+def decode(options: argparse.Namespace) -> None:
+    """A frozen SmolLM2-135M on one thread, in tokens a second."""
+    use_cores(1)
+    pretrained.compare_decoding(options)
 
 
 def classifiers(options: argparse.Namespace) -> None:
@@ -264,6 +283,7 @@ TABLES: dict[str, Callable[[argparse.Namespace], None]] = {
     table.__name__: table
     for tables in (
         (steps, awkward, adam, threads, cores, avx2, images, classifiers),
+        (gpt, minilm, decode),
         (products, latency, nnet1, growth),
     )
     for table in tables
@@ -280,7 +300,7 @@ def parse_options() -> argparse.Namespace:
     about = "of the tables threads and cores, one per core (default: %(default)s)"
     parser.add_argument("--threads", type=int, default=min(2, len(CORES)), help=about)
     parser.add_argument("--rounds", type=int, default=MIN_ROUNDS, help="(default: %(default)s)")
-    for flag in ("--build", "--python", "--kaldi", "--openblas"):
+    for flag in ("--build", "--python", "--kaldi", "--openblas", "--llama"):
         parser.add_argument(flag, type=Path, required=True, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if not 1 <= options.threads <= len(CORES):

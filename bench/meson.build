@@ -3,6 +3,8 @@ eigen_dep = dependency('eigen3', include_type: 'system')
 benchmarks = []
 foreach name, libraries : {
   'classify': [nnet_io_dep],
+  'decode': [nnet_io_dep],
+  'embed': [nnet_io_dep],
   'growth': [],
   'loaded': [],
   'peak': [],

@@ -7,24 +7,21 @@ stores PyTorch's logits beside them. With one, it speaks peer.py's protocol.
 import math
 import os
 import shutil
-import statistics
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from runtimes import Call, in_onnxruntime, in_openvino, median_microseconds
 from workloads import CLASSIFIERS
 
 # What classify.cpp uses, with the channels first.
 PICTURE = np.ascontiguousarray(
     np.sin(np.arange(224 * 224 * 3) / 100).reshape(1, 224, 224, 3).transpose(0, 3, 1, 2), np.float32
 )
-
-Call = Callable[[], Any]
 
 
 def convert(name: str, repository: str) -> None:
@@ -47,32 +44,7 @@ def convert(name: str, repository: str) -> None:
     np.savetxt(f"{name}.logits", network(x).detach().numpy())
 
 
-def in_onnxruntime(name: str) -> tuple[str, Call]:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.add_session_config_entry("session.set_denormal_as_zero", "1")
-    session = onnxruntime.InferenceSession(f"{name}.onnx", options)
-    return onnxruntime.__version__, lambda: session.run(None, {"input": PICTURE})[0]
-
-
-def in_openvino(name: str) -> tuple[str, Call]:
-    # The package's own import would bring in its converter, which reports its use to its makers.
-    sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
-    import openvino
-
-    options = {
-        "INFERENCE_NUM_THREADS": 1,
-        "INFERENCE_PRECISION_HINT": "f32",
-        "PERFORMANCE_HINT": "LATENCY",
-    }
-    request = openvino.Core().compile_model(f"{name}.onnx", "CPU", options).create_infer_request()
-    request.set_input_tensor(openvino.Tensor(PICTURE))
-    return openvino.__version__.partition("-")[0], lambda: request.infer(share_outputs=True)[0]
-
-
-def in_ncnn(name: str) -> tuple[str, Call]:
+def in_ncnn(name: str, given: np.ndarray) -> tuple[str, Call]:
     import ncnn
 
     net = ncnn.Net()
@@ -80,7 +52,7 @@ def in_ncnn(name: str) -> tuple[str, Call]:
     net.opt.use_vulkan_compute = net.opt.use_bf16_storage = net.opt.use_fp16_storage = False
     net.load_param(f"{name}.ncnn.param")
     net.load_model(f"{name}.ncnn.bin")
-    picture = ncnn.Mat(PICTURE[0]).clone()
+    picture = ncnn.Mat(given[0]).clone()
 
     def call() -> Any:
         extractor = net.create_extractor()
@@ -90,20 +62,10 @@ def in_ncnn(name: str) -> tuple[str, Call]:
     return ncnn.__version__, call
 
 
-def median_microseconds(call: Call) -> float:
-    times: list[float] = []
-    deadline = time.perf_counter() + 0.5
-    while len(times) < 9 or time.perf_counter() < deadline:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return 1e6 * statistics.median(times)
-
-
-def serve(runtime: Callable[[str], tuple[str, Call]]) -> None:
+def serve(runtime: Callable[[str, np.ndarray], tuple[str, Call]]) -> None:
     calls = {}
     for name in CLASSIFIERS:
-        version, calls[name] = runtime(name)
+        version, calls[name] = runtime(name, PICTURE)
         error = np.abs(np.ravel(calls[name]()) - np.loadtxt(f"{name}.logits")).max()
         if math.isnan(error) or error > 1e-2:
             sys.exit(f"{name}: its logits are {error} from PyTorch's")

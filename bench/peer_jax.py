@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from peer import serve
-from problem import Train, draw, draw_convolutional, draw_recurrent
+from problem import Train, draw, draw_convolutional, draw_recurrent, draw_transformer
 from workloads import (
     ADAM_RATE,
     BETAS,
@@ -19,6 +19,7 @@ from workloads import (
     WEIGHT_DECAY,
     Convolutional,
     Recurrent,
+    Transformer,
     Workload,
 )
 
@@ -62,6 +63,11 @@ def updated(state: State, gradients: Tensors) -> State:
         lambda p, m, v: p - rate * m / (jnp.sqrt(scale * v) + EPSILON), tensors, means, squares
     )
     return tensors, means, squares, count
+
+
+def decayed(state: State) -> State:
+    """The half of AdamW that Adam lacks."""
+    return [tensor * (1 - ADAM_RATE * WEIGHT_DECAY) for tensor in state[0]], *state[1:]
 
 
 def training(step: Callable[..., Any], parameters: object, *batch: jax.Array) -> Train:
@@ -129,9 +135,8 @@ def prepare_convolutional(workload: Convolutional) -> Train:
     def step(before: tuple[State, Tensors], *batch: jax.Array) -> tuple[object, jax.Array]:
         tensors, running = before[0][0], before[1]
         (loss, moments), gradients = jax.value_and_grad(loss_of, has_aux=True)(tensors, *batch)
-        decayed = [tensor * (1 - ADAM_RATE * WEIGHT_DECAY) for tensor in tensors]
         running = jax.tree.map(lambda old, new: 0.9 * old + 0.1 * new, running, moments)
-        return (updated((decayed, *before[0][1:]), gradients), running), loss
+        return (updated(decayed(before[0]), gradients), running), loss
 
     arrays, images, labels = draw_convolutional(workload)
     tensors = [jnp.array(array.T) for array in arrays]
@@ -140,9 +145,41 @@ def prepare_convolutional(workload: Convolutional) -> Train:
     return training(step, state, jnp.array(images.transpose(0, 2, 3, 1)), jnp.array(labels))
 
 
+def prepare_transformer(workload: Transformer) -> Train:
+    def loss_of(tensors: Tensors, tokens: jax.Array, labels: jax.Array) -> jax.Array:
+        pairs = zip(tensors[2::2], tensors[3::2], strict=True)
+
+        def norm(x: jax.Array) -> jax.Array:
+            gain, bias = next(pairs)
+            return jax.nn.standardize(x, epsilon=1e-5) * gain + bias
+
+        def affine(x: jax.Array) -> jax.Array:
+            weights, bias = next(pairs)
+            return x @ weights + bias
+
+        x = (tensors[0][tokens] + tensors[1]).reshape(-1, workload.width)
+        for _ in range(4):
+            joined = affine(norm(x)).reshape(*tokens.shape, 3 * workload.heads, -1)
+            mixed = jax.nn.dot_product_attention(*jnp.split(joined, 3, 2), is_causal=True)
+            x += affine(mixed.reshape(x.shape))
+            x += affine(jax.nn.gelu(affine(norm(x)), approximate=False))
+        return cross_entropy(affine(norm(x)), labels.ravel())
+
+    def step(before: State, *batch: jax.Array) -> tuple[State, jax.Array]:
+        loss, gradients = jax.value_and_grad(loss_of)(before[0], *batch)
+        return updated(decayed(before), gradients), loss
+
+    arrays, tokens, labels = draw_transformer(workload)
+    tensors = [jnp.array(array if index < 2 else array.T) for index, array in enumerate(arrays)]
+    state = first_state(tensors, workload.optimiser)
+    return training(step, state, jnp.array(tokens), jnp.array(labels))
+
+
 def prepare(workload: Workload) -> Train:
     if isinstance(workload, Convolutional):
         return prepare_convolutional(workload)
+    if isinstance(workload, Transformer):
+        return prepare_transformer(workload)
     if isinstance(workload, Recurrent):
         return prepare_recurrent(workload)
     problem = draw(workload)

@@ -11,7 +11,7 @@ import torch
 from torch.nn import functional
 
 from peer import serve
-from problem import Train, draw, draw_convolutional, draw_recurrent
+from problem import Train, draw, draw_convolutional, draw_recurrent, draw_transformer
 from workloads import (
     ADAM_RATE,
     BETAS,
@@ -20,6 +20,7 @@ from workloads import (
     WEIGHT_DECAY,
     Convolutional,
     Recurrent,
+    Transformer,
     Workload,
 )
 
@@ -146,7 +147,7 @@ def prepare_recurrent(workload: Recurrent) -> Train:
 
 
 def prepare_convolutional(workload: Convolutional) -> Train:
-    """With its channels last. Forward and the update are compiled apart."""
+    """With its channels last."""
 
     def tensor_of(array: object) -> torch.Tensor:
         tensor = torch.tensor(array)
@@ -156,7 +157,6 @@ def prepare_convolutional(workload: Convolutional) -> Train:
     parameters = [tensor_of(array).requires_grad_() for array in arrays]
     images, labels = map(tensor_of, batch)
     running = [(torch.zeros_like(gain), torch.ones_like(gain)) for gain in parameters[1:12:3]]
-    update = updater(parameters, workload.optimiser)
 
     def loss_of() -> torch.Tensor:
         x = images
@@ -168,6 +168,38 @@ def prepare_convolutional(workload: Convolutional) -> Train:
         x = functional.linear(x.flatten(1), *parameters[12:14]).relu_()
         return functional.cross_entropy(functional.linear(x, *parameters[14:]), labels)
 
+    return training_in_parts(loss_of, parameters, workload.optimiser)
+
+
+def prepare_transformer(workload: Transformer) -> Train:
+    arrays, *batch = draw_transformer(workload)
+    parameters = [torch.tensor(array, requires_grad=True) for array in arrays]
+    tokens, labels = map(torch.tensor, batch)
+
+    def loss_of() -> torch.Tensor:
+        pairs = iter(zip(parameters[2::2], parameters[3::2], strict=True))
+
+        def norm(x: torch.Tensor) -> torch.Tensor:
+            return functional.layer_norm(x, (workload.width,), *next(pairs))
+
+        def affine(x: torch.Tensor) -> torch.Tensor:
+            return functional.linear(x, *next(pairs))
+
+        x = functional.embedding(tokens, parameters[0]) + parameters[1]
+        for _ in range(4):
+            joined = affine(norm(x)).unflatten(2, (3, workload.heads, -1))
+            q, k, v = joined.permute(2, 0, 3, 1, 4)
+            mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+            x = x + affine(mixed.transpose(1, 2).flatten(2))
+            x = x + affine(functional.gelu(affine(norm(x))))
+        return functional.cross_entropy(affine(norm(x)).flatten(0, 1), labels.flatten())
+
+    return training_in_parts(loss_of, parameters, workload.optimiser)
+
+
+def training_in_parts(loss_of: Step, parameters: list[torch.Tensor], optimiser: str) -> Train:
+    """Forward and the update are compiled apart."""
+    update = updater(parameters, optimiser)
     torch.compiler.reset()
     if "--compile" in sys.argv:
         loss_of, update = torch.compile(loss_of, fullgraph=True), torch.compile(update)
@@ -186,6 +218,8 @@ def prepare_convolutional(workload: Convolutional) -> Train:
 def prepare(workload: Workload) -> Train:
     if isinstance(workload, Convolutional):
         return prepare_convolutional(workload)
+    if isinstance(workload, Transformer):
+        return prepare_transformer(workload)
     if isinstance(workload, Recurrent):
         return prepare_recurrent(workload)
     compiling = "--compile" in sys.argv

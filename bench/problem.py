@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from workloads import Convolutional, Perceptron, Recurrent
+from workloads import Convolutional, Perceptron, Recurrent, Transformer
 
 # Takes that many steps, waits for them to finish and gives the loss of the last.
 Train = Callable[[int], float]
@@ -86,3 +86,28 @@ def draw_convolutional(workload: Convolutional) -> tuple[list[np.ndarray], np.nd
         parameters += [uniform(n**-0.5, m, n), uniform(n**-0.5, m)]
     images = uniform(1, workload.batch, 1, workload.side, workload.side)
     return parameters, images, random.integers(10, size=workload.batch)
+
+
+def draw_transformer(workload: Transformer) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+    """The parameters, and the tokens and their labels as streams x frames.
+
+    After the two tables come pairs, of a gain or a weight and its bias. Each block has a norm, the
+    joint and the last projection of its attention, a norm and two affine layers. The last norm and
+    the head follow. All are shaped as in PyTorch.
+    """
+    random = np.random.default_rng(1)
+
+    def uniform(bound: float, *shape: int) -> np.ndarray:
+        return random.uniform(-bound, bound, shape).astype(np.float32)
+
+    def affine(n: int, m: int) -> list[np.ndarray]:
+        return [uniform(n**-0.5, m, n), uniform(n**-0.5, m)]
+
+    width = workload.width
+    norm = [np.ones(width, np.float32), np.zeros(width, np.float32)]
+    parameters = [uniform(0.1, 256, width), uniform(0.1, workload.frames, width)]
+    for _ in range(4):
+        parameters += norm + affine(width, 3 * width) + affine(width, width)
+        parameters += norm + affine(width, 4 * width) + affine(4 * width, width)
+    tokens, labels = random.integers(256, size=(2, workload.streams, workload.frames))
+    return parameters + norm + affine(width, 256), tokens, labels

@@ -13,6 +13,8 @@
 #include <string_view>
 #include <vector>
 
+#include "../examples/text/networks.hpp"
+
 namespace bench {
 
 template <std::size_t Hidden>
@@ -47,16 +49,22 @@ using cnn =
                      nnet::repeat<2, unit<Second>>, nnet::max_pool<2>, nnet::flatten,
                      nnet::affine<128>, nnet::relu, nnet::affine<10>, nnet::softmax>;
 
+using transformers::gpt;
+
 /// The frames of each stream in a batch. A network without sequence layers has one.
 template <class Network>
 inline constexpr std::size_t frames_of = 1;
 template <std::size_t Cells, std::size_t Projection>
 inline constexpr std::size_t frames_of<lstm<Cells, Projection>> = 20;
+template <std::size_t Context, std::size_t Width, std::size_t Heads>
+inline constexpr std::size_t frames_of<gpt<Context, Width, Heads>> = Context;
 
 template <class Network>
 inline constexpr std::size_t tokens_of = 0;
 template <std::size_t Words, std::size_t Width, std::size_t Hidden, std::size_t Tokens>
 inline constexpr std::size_t tokens_of<lm<Words, Width, Hidden, Tokens>> = Tokens;
+template <std::size_t Context, std::size_t Width, std::size_t Heads>
+inline constexpr std::size_t tokens_of<gpt<Context, Width, Heads>> = 256;
 
 /// Calls `visit.template operator()<Network>(loss, batch)` for the workload of that name.
 auto with_workload(std::string_view name, const auto& visit) {
@@ -68,15 +76,17 @@ auto with_workload(std::string_view name, const auto& visit) {
     if (name == "lm") return visit.template operator()<lm<8192, 128, 256>>(classes, 128);
     if (name == "lstm") return visit.template operator()<lstm<512, 256>>(classes, 320);
     if (name == "cnn") return visit.template operator()<cnn<28, 32, 64>>(classes, 64);
+    if (name == "gpt") return visit.template operator()<gpt<>>(classes, 1536);
     if (name == "tiny-awkward") return visit.template operator()<tiny<61>>(squares, 100);
     if (name == "image-awkward") return visit.template operator()<image<250, 61>>(classes, 100);
     if (name == "speech-awkward") return visit.template operator()<speech<1000>>(classes, 100);
     if (name == "lm-awkward") return visit.template operator()<lm<8001, 61, 250>>(classes, 100);
     if (name == "lstm-awkward") return visit.template operator()<lstm<500, 250>>(classes, 100);
     if (name == "cnn-awkward") return visit.template operator()<cnn<30, 25, 61>>(classes, 50);
+    if (name == "gpt-awkward") return visit.template operator()<gpt<100, 125, 5>>(classes, 700);
     throw std::invalid_argument{
         "there is no workload \"" + std::string{name} +
-        "\": expected tiny, image, speech, lm, lstm or cnn, with or without -awkward"};
+        "\": expected tiny, image, speech, lm, lstm, cnn or gpt, with or without -awkward"};
 }
 
 inline nnet::matrix<float> random_rows(std::size_t rows, std::size_t columns, unsigned seed) {

@@ -73,7 +73,25 @@ class Convolutional:
         return 2 * self.batch * (2 * 9 * self.side**2 * first + 3 * (9 * stages + affine))
 
 
-Workload = Perceptron | Recurrent | Convolutional
+@dataclass(frozen=True)
+class Transformer:
+    """256 tokens with learnt positions, four pre-norm blocks of causal attention, and 256 outputs."""
+
+    width: int
+    heads: int
+    streams: int
+    frames: int
+    precision: str = "fp32"
+    optimiser: str = "sgd"
+
+    @property
+    def flops(self) -> int:
+        """Three products per weight, and six over the causal half of the scores."""
+        weights = self.width * (4 * 12 * self.width + 256)
+        return 2 * self.streams * self.frames * 3 * (weights + 4 * self.frames * self.width)
+
+
+Workload = Perceptron | Recurrent | Convolutional | Transformer
 
 PERCEPTRONS = {
     "tiny": Perceptron((32, 64, 64, 64, 16), "relu", "squared error", 256),
@@ -94,6 +112,11 @@ CONVOLUTIONAL = {
     "cnn": Convolutional(28, (32, 64), 64),
     "cnn-awkward": Convolutional(30, (25, 61), 50),
 }
+TRANSFORMERS = {
+    "gpt": Transformer(128, 4, streams=12, frames=128),
+    "gpt-awkward": Transformer(125, 5, streams=7, frames=100),
+}
+WITH_ADAMW: dict[str, Workload] = {**CONVOLUTIONAL, **TRANSFORMERS}
 CLASSIFIERS = {
     "resnet18": "timm/resnet18.a1_in1k",
     "mobilenetv3": "timm/mobilenetv3_small_100.lamb_in1k",
@@ -107,7 +130,7 @@ CPU_WORKLOADS = {
     for optimiser in ("sgd", "adam")
 } | {
     f"{name} fp32 adamw": replace(workload, optimiser="adamw")
-    for name, workload in CONVOLUTIONAL.items()
+    for name, workload in WITH_ADAMW.items()
 }
 
 # Each name is gpu_step's arguments: the workload, the batch and the precision.

@@ -40,3 +40,6 @@ vision = executable(
   dependencies: [nnet_io_dep, zlib_dep, dependency('CLI11'), dependency('gdk-pixbuf-2.0', include_type: 'system')],
 )
 test('vision', with_peers, args: ['timm', files('vision/test.py'), vision], suite: 'toolchain', timeout: 600)
+
+text = executable('text', 'text/main.cpp', dependencies: [nnet_io_dep, dependency('CLI11')])
+test('text', with_peers, args: ['transformers', files('text/test.py'), text], suite: 'toolchain', timeout: 900)

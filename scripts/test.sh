@@ -11,7 +11,7 @@ install_readers() {
         "${python_readers[@]}" || return
     # Without an installer, the checks against these report themselves as skipped.
     need_peers torch:pytorch-cpu safetensors:safetensors onnx:onnx onnxruntime:onnxruntime \
-        timm:timm || (($? == 77))
+        timm:timm transformers:transformers || (($? == 77))
 }
 
 # test_configuration NAME: leaves Meson's log of results, or none if the build fails.

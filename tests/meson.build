@@ -83,7 +83,12 @@ test_groups = {
   },
   'sequences': {
     'generic': [], # likewise
-    'cpu': ['train/sequence_data_test.cpp'],
+    'cpu': [
+      'layer/attention_test.cpp',
+      'model/int8_test.cpp',
+      'model/sampler_test.cpp',
+      'train/sequence_data_test.cpp',
+    ],
   },
   'release': {
     'generic': [],

@@ -12,11 +12,13 @@ foreach tool, modules : {'pytorch': 'torch safetensors', 'onnx': 'onnx onnxrunti
   )
 endforeach
 
-image_bridge = executable('image_bridge', 'image_bridge.cpp', dependencies: nnet_io_dep, override_options: quick_options)
-test(
-  'images',
-  with_peers,
-  args: ['torch safetensors onnx onnxruntime', files('images.py'), nnet_program, image_bridge],
-  suite: 'toolchain',
-  timeout: 300,
-)
+foreach name, source : {'images': 'image_bridge', 'attention': 'attention_bridge'}
+  program = executable(source, source + '.cpp', dependencies: nnet_io_dep, override_options: quick_options)
+  test(
+    name,
+    with_peers,
+    args: ['torch safetensors onnx onnxruntime', files(name + '.py'), nnet_program, program],
+    suite: 'toolchain',
+    timeout: 300,
+  )
+endforeach

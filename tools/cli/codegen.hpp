@@ -148,6 +148,7 @@ inline std::string codegen(const nnet::detail::architecture& network, const form
         code += text("#include <", layers, ">\n");
     if (writer.wanted.mish) code += "#include <nnet/layer/mish.hpp>\n";
     if (writer.wanted.sequences) code += "#include <nnet/sequences.hpp>\n";
+    if (writer.wanted.transformers) code += "#include <nnet/transformers.hpp>\n";
     code +=
         writer.wanted.images ? "#include <nnet/images.hpp>\n\n" : "#include <nnet/nnet.hpp>\n\n";
     if (writer.wanted.own_layers) code += "// Declare the layers that are not nnet's first.\n";

@@ -11,7 +11,7 @@
 #include <nnet/io/onnx/exporters.hpp>
 #include <nnet/layer/mish.hpp>
 #include <nnet/nnet.hpp>
-#include <nnet/sequences.hpp>
+#include <nnet/transformers.hpp>
 #include <string_view>
 #include <vector>
 
@@ -85,6 +85,7 @@ inline std::vector<known_layer> known_layers() {
     add_layers(all,
                runtime<without_weights<layer_norm>, without_weights<rms_norm>, scalar_prelu>{});
     add_layers(all, runtime<mean_over_time, max_over_time, first_frame, last_frame>{});
+    add_layers(all, runtime<attention<dynamic>, learnt_positions<dynamic>, sinusoidal_positions<dynamic>>{});
     add_layers(
         all, runtime<identity, relu, leaky_relu<>, gelu, silu, log_softmax, class_softmax<dynamic>,
                      layer_norm, embedding<dynamic, dynamic>, dropout<0.5, scaling::at_evaluation>,

@@ -6,6 +6,7 @@
 #include <cctype>
 #include <nnet/core/floats.hpp>
 #include <nnet/io/architecture.hpp>
+#include <nnet/layer/attention/attention.hpp>
 #include <nnet/layer/recurrence.hpp>
 #include <nnet/layer/splice.hpp>
 #include <string>
@@ -26,6 +27,7 @@ struct needs {
     bool mish = false;
     bool images = false;
     bool sequences = false;
+    bool transformers = false;
     bool own_layers = false;
 };
 
@@ -35,8 +37,7 @@ std::string listed(const auto& values) {
     return list;
 }
 
-/// In `type`, $o stands for the output's width, $s for the sizes, $f for a splice's offsets and $v
-/// for the settings, in the order of their names. image_types.hpp has $c, $p and $r.
+/// In `type`, $o stands for the output's width, $s for the sizes, $f for a splice's offsets, $v for the settings, in the order of their names, and $a for attention's arguments. image_types.hpp has $c, $p and $r.
 struct spelling {
     std::string_view name;
     std::string_view type;
@@ -72,6 +73,8 @@ inline constexpr auto spellings = std::to_array<spelling>({
     {"speaker_once", "kaldi::nnet2::speaker_once<$s>"}, {"scalar_prelu", "scalar_prelu"},
     {"mean_over_time", "mean_over_time"}, {"max_over_time", "max_over_time"},
     {"first_frame", "first_frame"}, {"last_frame", "last_frame"},
+    {"attention", "attention<$a>"}, {"learnt_positions", "learnt_positions<$s>"},
+    {"sinusoidal_positions", "sinusoidal_positions<$s>"},
 
     {"conv1d", "conv1d<$o, $c>"}, {"transposed_conv1d", "transposed_conv1d<$o, $c>"},
     {"conv2d", "conv2d<$o, $c>"}, {"transposed_conv2d", "transposed_conv2d<$o, $c>"},
@@ -87,10 +90,35 @@ inline constexpr auto spellings = std::to_array<spelling>({
 });
 // clang-format on
 
+inline std::string attention_arguments(const layer_record& layer) {
+    if (layer.sizes.size() != nnet::detail::attention_size_count)
+        nnet::detail::fail(layer.name, ": expected ", nnet::detail::attention_size_count,
+                           " sizes, found ", layer.sizes.size());
+    const nnet::attention_options given = nnet::detail::attention_options_in(layer.sizes);
+    const auto dropout = layer.settings.find("dropout");
+    std::vector<std::string> options;
+    const auto add = [&options](bool differs, const char* name, const auto& value) {
+        if (differs) options.push_back(text('.', name, " = ", value));
+    };
+    add(given.causal, "causal", "true");
+    add(given.window > 0, "window", given.window);
+    add(given.key_value_heads != layer.sizes[0], "key_value_heads", given.key_value_heads);
+    add(given.head_width > 0, "head_width", given.head_width);
+    add(given.rotary > 0, "rotary", given.rotary);
+    add(!given.bias, "bias", "false");
+    if (dropout != layer.settings.end() && nnet::detail::is_finite(dropout->second))
+        add(dropout->second != 0, "dropout", nnet::detail::real_text(dropout->second));
+    add(given.cross, "cross", "true");
+    add(given.masked, "masked", "true");
+    return text(layer.sizes[0],
+                options.empty() ? "" : text(", nnet::attention_options{", listed(options), '}'));
+}
+
 inline std::string argument(char sign, const layer_record& layer) {
     if (sign == 'o') return text(layer.widths.output);
     if (sign == 's') return listed(layer.sizes);
     if (sign == 'f') return listed(nnet::offsets_in(layer.sizes));
+    if (sign == 'a') return attention_arguments(layer);
     if (sign == 'c') return convolution_arguments(layer);
     if (sign == 'p') return pooling_arguments(layer);
     if (sign == 'r') return resizing_arguments(layer);
@@ -130,6 +158,7 @@ inline std::string type_of(const layer_record& layer, needs& wanted) {
     wanted.images =
         wanted.images || known >= std::ranges::find(spellings, "conv1d", &spelling::name);
     wanted.sequences = wanted.sequences || name.ends_with("_over_time") || name.ends_with("_frame");
+    wanted.transformers = wanted.transformers || name == "attention" || name.ends_with("_positions");
     wanted.mish = wanted.mish || name == "mish";
     std::string type = text("nnet::", known->type);
     for (std::size_t place = 0; (place = type.find('$', place)) != std::string::npos;)

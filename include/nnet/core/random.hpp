@@ -38,7 +38,7 @@ struct random_key {
     }
 };
 
-enum class random_use : std::uint8_t { parameters, noise, order, checks, draws };
+enum class random_use : std::uint8_t { parameters, noise, order, checks, draws, samples };
 
 constexpr random_key key_for(seed origin, random_use use) {
     return random_key{}[origin.value][static_cast<std::uint64_t>(use)];

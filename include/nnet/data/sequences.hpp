@@ -140,7 +140,7 @@ private:
             for (stream_state<Backend>& state : states_)
                 if (node.time.state_width > 0)
                     visit(runner.kernels(node.site), matrix_view{inside(state).layers[layer].data(),
-                                                                 streams_, node.time.state_width});
+                                                                 streams_, inside(state).width(layer)});
             ++layer;
         }
     }

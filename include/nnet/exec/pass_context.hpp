@@ -224,6 +224,13 @@ struct pass_context {
         return time;
     }
 
+    [[nodiscard]] nnet::timeline<scalar> backward_timeline(std::size_t layer) const {
+        auto time = timeline();
+        if (all->streams.state != nullptr && network().nodes[layer].time.recalls_state)
+            time.state = memory().kept_state(layer);
+        return time;
+    }
+
     /// 1 in the rows of a value that are no padding, and 0 in the others.
     [[nodiscard]] live_rows<scalar> live_rows_of(operand part) const {
         return {{}, timeline().grid(), divisor{ops().values[part.value].type.rows}};

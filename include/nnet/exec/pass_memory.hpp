@@ -69,7 +69,7 @@ public:
         for (std::size_t layer = 0; const graph_node& node : network.nodes) {
             if (node.constants != nullptr && node.site == site) {
                 const matrix<scalar> values(node.constants(network.layers[layer]).view());
-                keep(constants_, layer, values.view());
+                if (values.size() > 0) keep(constants_, layer, values.view());
             }
             ++layer;
         }
@@ -107,6 +107,15 @@ public:
     /// The scratch memory that ops use in turn.
     void make_room(std::size_t size) {
         if (size > 0) room_ = kernels().allocate(size);
+    }
+
+    /// For backward, since forward moves the state on.
+    void keep_state(std::size_t layer, matrix_view<const scalar> state) {
+        keep(states_, layer, state);
+    }
+
+    matrix_view<scalar> kept_state(std::size_t layer) {
+        return {states_[layer].values.data(), states_[layer].size.rows, states_[layer].size.columns};
     }
 
     /// It stands in for noise, so its zeros are put below every rate, even a rate of 0.
@@ -167,6 +176,7 @@ private:
     buffer room_ = {};
     lean_vector<layer_matrix> constants_;
     lean_vector<layer_matrix> masks_;
+    lean_vector<layer_matrix> states_;
     std::vector<scalar> staged_lengths_;
 };
 

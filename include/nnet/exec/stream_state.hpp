@@ -1,6 +1,7 @@
 // What the sequence layers of a model remember of each stream from one chunk to the next.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -26,6 +27,9 @@ enum class look_ahead : std::uint8_t {
 struct state_options {
     std::size_t streams = 1;
     nnet::look_ahead look_ahead = look_ahead::refused;
+    /// The frames of each stream that a key-value cache holds, unless its layer has a window. By
+    /// default, those of the network's table of positions, or else 2,048.
+    std::size_t frames = 0;
 };
 
 namespace detail {
@@ -45,8 +49,16 @@ struct state_storage {
 
     shared_graph graph;
     std::size_t streams;
+    std::size_t cached_frames = 0;
     mutable std::vector<Backend> sites = {};
     std::vector<typename kernels_type<Backend>::buffer> layers = {};
+
+    /// The values that a layer has for each stream.
+    [[nodiscard]] std::size_t width(std::size_t layer) const {
+        const sequence_needs& needs = graph->nodes[layer].time;
+        return needs.state_width +
+               needs.cached_width * (needs.window > 0 ? needs.window : cached_frames);
+    }
 
     /// Empty for a layer that has no state.
     [[nodiscard]] matrix_view<scalar> view(std::size_t layer) { return view_in(*this, layer); }
@@ -66,11 +78,21 @@ struct state_storage {
 
 private:
     static auto view_in(auto& self, std::size_t layer) {
-        const std::size_t width = self.graph->nodes[layer].time.state_width;
+        const std::size_t width = self.width(layer);
         return matrix_view{width == 0 ? nullptr : self.layers[layer].data(),
                            width == 0 ? 0 : self.streams, width};
     }
 };
+
+inline std::size_t cached_frames_for(const graph& network, std::size_t wanted) {
+    if (wanted > max_cached_frames)
+        fail("stream_state: a cache holds at most ", max_cached_frames, " frames, found ", wanted);
+    if (wanted > 0) return wanted;
+    std::size_t table = max_frames;
+    for (const graph_node& node : network.nodes)
+        if (node.time.positions > 0) table = std::min(table, node.time.positions);
+    return table == max_frames ? 2048 : std::min(table, max_cached_frames);
+}
 
 } // namespace detail
 
@@ -103,6 +125,7 @@ public:
             detail::fail("stream_state: expected 1 to ", detail::max_frames, " streams, found ",
                          options.streams);
         const detail::graph& network = graph();
+        inside_.cached_frames = detail::cached_frames_for(network, options.frames);
         for (std::size_t site = 0; site < network.site_count(); ++site)
             inside_.sites.push_back(backend_at(site));
         for (std::size_t layer = 0; layer < network.nodes.size(); ++layer) {
@@ -112,7 +135,7 @@ public:
                              " reads later frames, so chunks would not give what a whole sequence "
                              "gives; to accept that, pass look_ahead::within_chunk");
             inside_.layers.push_back(inside_.kernels(layer).allocate(
-                detail::checked_size({options.streams, needs.state_width})));
+                detail::checked_size({options.streams, inside_.width(layer)})));
         }
     }
 

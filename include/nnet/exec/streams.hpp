@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <span>
 
@@ -66,10 +67,45 @@ live_counts count_live(std::size_t rows, const row_info<T>& info) {
     return {sum_of(info.lengths), info.lengths.size() - empty};
 }
 
+/// Throws if a stream would pass the end of a layer's positions, or of its cache.
+template <class Backend, class T>
+void check_positions(pass_memory<Backend>& memory, std::size_t layer, shape frames_by_streams,
+                     const row_info<T>& info) {
+    const graph& network = *memory.graph;
+    const sequence_needs& needs = network.nodes[layer].time;
+    const auto [frames, streams] = frames_by_streams;
+    const auto* const state = info.state == nullptr ? nullptr : &state_behind<Backend>(info.state);
+    const bool may_fill = state != nullptr && needs.cached_width > 0 && needs.window == 0;
+    std::array<T, 64> counts{};
+    for (std::size_t stream = 0; stream < streams; ++stream) {
+        if (state != nullptr && stream % counts.size() == 0) {
+            const std::size_t count = std::min(counts.size(), streams - stream);
+            state->kernels(layer).download(
+                matrix_view{counts.data(), count, 1},
+                state->view(layer).slice_rows(stream, count).slice_columns(state->width(layer) - 1, 1));
+        }
+        const bool is_reset = !info.resets.empty() && info.resets[stream] != 0;
+        const std::size_t all =
+            (is_reset ? 0 : static_cast<std::size_t>(counts[stream % counts.size()])) +
+            (info.lengths.empty() ? frames : info.lengths[stream]);
+        if (all > needs.positions)
+            fail(network.title(layer), " has ", needs.positions, " positions, but stream ", stream,
+                 " would have ", all, " frames");
+        if (may_fill && all > state->cached_frames)
+            fail(network.title(layer), ": its key-value cache holds ", state->cached_frames,
+                 " frames, but stream ", stream, " would have ", all,
+                 "; give the stream_state more frames, or the layer a window");
+    }
+}
+
 /// Resets streams, and puts the lengths where kernels find them. `memory` has been entered.
 template <class Backend, class T>
 void begin_streams(pass_memory<Backend>& memory, std::size_t streams, std::size_t rows,
                    const row_info<T>& info) {
+    const graph& network = *memory.graph;
+    for (std::size_t layer = 0; layer < network.nodes.size(); ++layer)
+        if (network.nodes[layer].time.positions > 0)
+            check_positions(memory, layer, {rows / streams, streams}, info);
     const bool padded = rows > 0 && !info.lengths.empty();
     memory.streams = {streams, padded, info.state, count_live(rows, info)};
     for (std::size_t stream = 0; stream < info.resets.size(); ++stream)
@@ -79,6 +115,10 @@ void begin_streams(pass_memory<Backend>& memory, std::size_t streams, std::size_
                 .clear(memory.sites[memory.graph->nodes[layer].site].kernels(), layer, stream, 1);
     for (std::size_t site = 0; padded && site < memory.sites.size(); ++site)
         memory.sites[site].set_lengths(info.lengths);
+    if (info.state == nullptr || memory.plan.options.order == 0) return;
+    for (std::size_t layer = 0; layer < network.nodes.size(); ++layer)
+        if (const graph_node& node = network.nodes[layer]; node.time.recalls_state)
+            memory.sites[node.site].keep_state(layer, state_behind<Backend>(info.state).view(layer));
 }
 
 } // namespace nnet::detail

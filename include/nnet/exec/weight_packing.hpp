@@ -22,6 +22,7 @@ inline packed_weights pack_weights(tensor_storage<frozen_cpu>& tensors,
                                    const flags& only_multiplies,
                                    lean_vector<aligned_buffer<float>> filters) {
     graph network = *tensors.graph;
+    const bool quantises = kernels_of(tensors.backend).products().quantised != nullptr;
     flags packs(network.slots.size());
     flags stays(network.slots.size());
     for (std::size_t layer = 0; layer < network.layers.size(); ++layer) {
@@ -30,8 +31,11 @@ inline packed_weights pack_weights(tensor_storage<frozen_cpu>& tensors,
         for (const parameter& declared : network.layers[layer].parameters) {
             const bool weight = declared.role == parameter_role::weight;
             const bool is_pointwise = user.convolves && filters[layer].empty();
-            if (weight && (user.has_build || user.over_time || is_pointwise)) packs[slot] = 1;
-            if (!weight || only_multiplies[layer] == 0 || suits_dots(declared.shape))
+            const bool packed_table = user.looks_up && quantises && !suits_dots(declared.shape);
+            if (packed_table || (weight && (user.has_build || user.over_time || is_pointwise)))
+                packs[slot] = 1;
+            if (!packed_table &&
+                (!weight || only_multiplies[layer] == 0 || suits_dots(declared.shape)))
                 stays[slot] = 1;
             ++slot;
         }
@@ -66,7 +70,7 @@ packed_weights pack_weights(Model& model) {
                                                           [[maybe_unused]] const Layer& layer) {
         constexpr bool convolves = std::derived_from<Layer, convolution_tag>;
         const bool built = formula_layer<Layer> && !declares_forward<Layer>;
-        only_multiplies.push_back(built || convolves || cell_form_of<Layer>.gates > 0 ? 1 : 0);
+        only_multiplies.push_back(built || convolves || traits_of<Layer>().attends || cell_form_of<Layer>.gates > 0 ? 1 : 0);
         if constexpr (convolves)
             filters[index] = packed_filters(kernels_of(tensors.backend), *tensors.graph, index,
                                             tensors.of_layer(index)[0], layer);

@@ -16,6 +16,9 @@ namespace nnet::detail {
 /// Kernels read lengths as floats, and divide rows in 32 bits.
 inline constexpr std::size_t max_frames = std::size_t{1} << 24U;
 
+/// Of one stream, in a key-value cache.
+inline constexpr std::size_t max_cached_frames = std::size_t{1} << 17U;
+
 struct frame_place {
     int frame;
     int length; ///< Of its stream. Frames from there on are padding.

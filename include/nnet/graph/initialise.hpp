@@ -19,13 +19,13 @@ void initialise(tensor_storage<Backend>& parameters, seed origin) {
         std::size_t tensor = 0;
         for (const tensor_slot& slot : parameters.graph->slots_of(layer)) {
             const random_key key = key_for(origin, random_use::parameters)[layer][tensor++];
-            const auto [centre, spread] = slot.declared.initial;
-            matrix<typename Backend::scalar> values(slot.declared.shape.rows,
-                                                    slot.declared.shape.columns);
-            std::size_t element = 0;
-            for (auto& value : values.flat())
-                value = std::fma(spread, 2 * key[element++].uniform() - 1, centre);
-            kernels_of(parameters.backend_at(slot.site)).upload(parameters.view(slot), values);
+            const initial_values initial = slot.declared.initial;
+            for_each_band(slot.declared, [&](std::size_t first, std::size_t count) {
+                matrix<typename Backend::scalar> values(1, count);
+                for (std::size_t element = first; auto& value : values.flat())
+                    value = std::fma(initial.spread, 2 * key[element++].uniform() - 1, initial.centre);
+                parameters.set_elements(slot, first, values.flat());
+            });
         }
     }
 }

@@ -2,6 +2,7 @@
 // their gradients and an optimiser's state are each one of these.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -15,6 +16,7 @@
 #include "nnet/backend/digest.hpp"
 #include "nnet/core/error.hpp"
 #include "nnet/core/floats.hpp"
+#include "nnet/core/function_ref.hpp"
 #include "nnet/core/matrix.hpp"
 #include "nnet/core/matrix_view.hpp"
 #include "nnet/graph/graph.hpp"
@@ -46,6 +48,18 @@ matrix<std::remove_const_t<T>> downloaded(auto& kernels, matrix_view<T> source) 
     matrix<std::remove_const_t<T>> copy(source.rows(), source.columns());
     kernels.download(copy, source);
     return copy;
+}
+
+/// Calls `visit(first, count)` for the elements of each band of a tensor's rows, so that no large
+/// tensor is ever copied whole. One whose rows are not its first dimension is a single band.
+inline void for_each_band(const parameter& declared,
+                          function_ref<void(std::size_t first, std::size_t count)> visit) {
+    const shape size = declared.shape;
+    const bool by_rows = !declared.dimensions || (!declared.dimensions->extents().empty() &&
+                                                  declared.dimensions->extents()[0] == size.rows);
+    const std::size_t step = by_rows && size.columns > 0 ? round_up(std::size_t{1} << 16U, size.columns) : size.size();
+    for (std::size_t first = 0; first < size.size(); first += step)
+        visit(first, std::min(step, size.size() - first));
 }
 
 /// Site 0 is the model's own backend. A head that was placed elsewhere has its tensors there.
@@ -106,6 +120,12 @@ struct tensor_storage {
     [[nodiscard]] matrix_view<scalar> view(const tensor_slot& slot) { return view_in(*this, slot); }
     [[nodiscard]] matrix_view<const scalar> view(const tensor_slot& slot) const {
         return view_in(*this, slot);
+    }
+
+    void set_elements(const tensor_slot& slot, std::size_t first, std::span<const scalar> values) {
+        kernels_of(backend_at(slot.site))
+            .upload(matrix_view{view(slot).data() + first, 1, values.size()},
+                    matrix_view{values.data(), 1, values.size()});
     }
 
     [[nodiscard]] tensor_views<scalar> of_layer(std::size_t layer) {
@@ -215,6 +235,21 @@ void set_flat_values(tensor_storage<Backend>& tensors,
                      std::span<const typename Backend::scalar> values) {
     for_each_part(tensors, values.data(),
                   [](auto& kernels, auto tensor, auto part) { kernels.upload(tensor, part); });
+}
+
+/// Between the tensors of one network, on any two backends.
+template <class To, class From>
+void copy_tensors(tensor_storage<To>& to, const tensor_storage<From>& from) {
+    for (std::size_t index = 0; const tensor_slot& slot : from.graph->slots) {
+        for_each_band(slot.declared, [&](std::size_t first, std::size_t count) {
+            const auto band = downloaded(kernels_of(from.backend_at(slot.site)),
+                                         matrix_view{from.view(slot).data() + first, 1, count});
+            to.set_elements(to.graph->slots[index], first,
+                            std::vector<typename To::scalar>(band.flat().begin(), band.flat().end()));
+        });
+        ++index;
+    }
+    to.version.renew();
 }
 
 /// Describes the first tensor that holds an infinity or a NaN. It is empty if none does.

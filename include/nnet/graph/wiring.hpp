@@ -53,6 +53,9 @@ struct wiring_fault {
         unknown_name,
         depth,
         nesting, ///< Only a damaged file has this one.
+        heads,   ///< So many `expected` heads do not divide the `given` width.
+        groups,  ///< So many `expected` heads of keys and values do not divide the `given` heads.
+        branches, ///< Attention does not read a concat of the `expected` branches, any mask last.
         image,   ///< `image` says what is wrong.
         images,  ///< The `expected_image` was not the `given_image`.
         pixels,  ///< The layer takes no image.

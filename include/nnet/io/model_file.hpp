@@ -140,7 +140,7 @@ void restore(Model& model, const tensor_file& file, const architecture& found) {
         configuration.options[index] = found.layers[network.layers[index].owner].training;
         restore_settings(layer, found, network, index);
     });
-    model.parameters().set_flat(flat_parameters<typename Model::scalar>(file, network));
+    set_parameters(inside(model.parameters()), file);
     inside(model) = std::move(configuration);
 }
 
@@ -170,6 +170,8 @@ void load_into(Model& model, const tensor_file& file, architecture found) {
     for_each_layer(inside(model).layers, [&]<class Layer>(std::size_t index, const Layer& layer) {
         layer_record& record = found.layers[index];
         if (model.training(index) != training_options{}) record.training = model.training(index);
+        if constexpr (traits_of<Layer>().attends)
+            if (layer.dropout != 0) record.settings["dropout"] = layer.dropout;
         if constexpr (is_dropout<Layer>)
             blaming(network.title(index),
                     [&] { keep_chosen_rate(layer, is_typed<Model>, record); });

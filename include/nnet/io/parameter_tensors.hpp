@@ -13,6 +13,7 @@
 #include "nnet/core/error.hpp"
 #include "nnet/core/floats.hpp"
 #include "nnet/graph/graph.hpp"
+#include "nnet/graph/tensor_set.hpp"
 #include "nnet/io/reading.hpp"
 #include "nnet/io/stored_tensor.hpp"
 #include "nnet/io/subnormals.hpp"
@@ -52,14 +53,14 @@ std::vector<T> blocks_transposed(std::span<const T> values, std::size_t rows, st
 
 enum class order_of : std::uint8_t { files, memory };
 
-/// A tensor's values in one order, from those in the other. They differ for `channels_last`.
+/// A band of a tensor's values in one order, from those in the other. They differ for `channels_last`.
 template <class T>
 std::vector<T> reordered(std::span<const T> values, const parameter& declared, order_of wanted) {
     const std::vector<std::size_t> shape = stored_shape(declared);
     if (!declared.dimensions || !declared.dimensions->channels_last || shape.size() < 3 ||
         values.empty())
         return {values.begin(), values.end()};
-    const std::size_t taps = values.size() / shape[0] / shape[1];
+    const std::size_t taps = declared.shape.size() / shape[0] / shape[1];
     return wanted == order_of::files ? blocks_transposed(values, taps, shape[1])
                                      : blocks_transposed(values, shape[1], taps);
 }
@@ -112,21 +113,44 @@ void check_finite_values(std::span<const T> values) {
         fail<file_error>("a value is not finite in this backend's precision");
 }
 
-/// The parameters in the order of `tensor_set::flat`, from a file that passed `check_tensors`.
+/// Calls `use(slot, first, values)` for each band of each tensor of a file that passed
+/// `check_tensors`.
+template <class T>
+void read_parameters(const tensor_file& file, const graph& network,
+                     function_ref<void(const tensor_slot&, std::size_t, std::span<const T>)> use) {
+    for (const tensor_slot& slot : network.slots) {
+        blaming(text(network.title(slot.layer), ", ", slot.declared.name), [&] {
+            for_each_band(slot.declared, [&](std::size_t first, std::size_t count) {
+                std::vector<T> values;
+                decode_tensor(file.tensors.at(tensor_name(slot)), values, first, count);
+                check_finite_values<T>(values);
+                use(slot, first, reordered<T>(values, slot.declared, order_of::memory));
+            });
+        });
+    }
+}
+
+/// The same, in the order of `tensor_set::flat`.
 template <class T>
 std::vector<T> flat_parameters(const tensor_file& file, const graph& network) {
     std::vector<T> flat;
     flat.reserve(network.parameter_count);
-    for (const tensor_slot& slot : network.slots) {
-        blaming(text(network.title(slot.layer), ", ", slot.declared.name), [&] {
-            decode_tensor(file.tensors.at(tensor_name(slot)), flat);
-            const std::span own = std::span{flat}.last(slot.declared.shape.size());
-            check_finite_values<T>(own);
-            if (slot.declared.dimensions)
-                std::ranges::copy(reordered<T>(own, slot.declared, order_of::memory), own.begin());
-        });
-    }
+    read_parameters<T>(file, network,
+                       [&flat](const tensor_slot&, std::size_t, std::span<const T> values) {
+                           flat.insert(flat.end(), values.begin(), values.end());
+                       });
     return flat;
+}
+
+/// It reads the file twice, so that all the checks come before the first change.
+template <class Backend, class T = typename Backend::scalar>
+void set_parameters(tensor_storage<Backend>& to, const tensor_file& file) {
+    read_parameters<T>(file, *to.graph, [](const tensor_slot&, std::size_t, std::span<const T>) {});
+    to.version.renew();
+    read_parameters<T>(file, *to.graph,
+                       [&to](const tensor_slot& slot, std::size_t first, std::span<const T> values) {
+                           to.set_elements(slot, first, values);
+                       });
 }
 
 } // namespace nnet::detail

@@ -21,14 +21,14 @@
 namespace nnet::detail::torch {
 
 template <class Model>
-void restore(Model& model, std::string_view name, auto& from,
+void restore(Model& model, std::string_view name, const auto& open,
              const pytorch::load_options& options) {
     const graph& network = *inside(model.parameters()).graph;
     const auto uses = naming::of(network, options.modules);
-    model.parameters().set_flat(blaming(name, [&] {
-        return reader<typename Model::scalar>::flat(read_tensor_file(from), network, uses,
-                                                    options.ignored);
-    }));
+    blaming(name, [&] {
+        reader<typename Model::scalar>::restore(inside(model.parameters()), open(), uses,
+                                                options.ignored);
+    });
 }
 
 } // namespace nnet::detail::torch
@@ -41,14 +41,14 @@ namespace nnet::pytorch {
 template <class Network, class Backend, fusion Fusion>
 void load(model<Network, Backend, Fusion>& target, const std::filesystem::path& path,
           const load_options& options = {}) {
-    detail::torch::restore(target, path.native(), path, options);
+    detail::torch::restore(target, path.native(), [&] { return detail::open_tensor_file(path); }, options);
 }
 
 /// Reads one file and not a byte more. The stream need not be able to seek.
 template <class Network, class Backend, fusion Fusion>
 void load(model<Network, Backend, Fusion>& target, std::istream& in,
           const load_options& options = {}) {
-    detail::torch::restore(target, detail::stream_name, in, options);
+    detail::torch::restore(target, detail::stream_name, [&] { return detail::read_tensor_file(in); }, options);
 }
 
 /// Atomic: if it throws, a file that was there is still whole. Throws `non_finite_error` for a

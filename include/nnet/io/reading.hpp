@@ -67,11 +67,13 @@ inline std::string read_up_to(std::istream& in, std::size_t count) {
     return bytes;
 }
 
+[[noreturn]] inline void refuse_short(std::size_t expected, std::string_view what, std::size_t found) {
+    fail<file_error>("is cut short: expected ", expected, " bytes of ", what, ", found ", found);
+}
+
 inline std::string read_exactly(std::istream& in, std::size_t count, std::string_view what) {
     std::string bytes = read_up_to(in, count);
-    if (bytes.size() < count)
-        fail<file_error>("is cut short: expected ", count, " bytes of ", what, ", found ",
-                         bytes.size());
+    if (bytes.size() < count) refuse_short(count, what, bytes.size());
     return bytes;
 }
 

@@ -36,7 +36,7 @@ void save(const model<Network, Backend, Fusion>& source, std::ostream& out) {
 template <class Network, class Backend, fusion Fusion>
 void load(model<Network, Backend, Fusion>& target, const std::filesystem::path& path) {
     detail::blaming(path.native(),
-                    [&] { detail::restore(target, detail::read_tensor_file(path)); });
+                    [&] { detail::restore(target, detail::open_tensor_file(path)); });
 }
 
 /// Reads one model and not a byte more. The stream need not be able to seek.
@@ -51,7 +51,7 @@ template <class Model>
 [[nodiscard]] Model load(const std::filesystem::path& path,
                          const typename Model::backend_type& backend = {}) {
     return detail::blaming(path.native(), [&] {
-        return detail::from_tensor_file<Model>(detail::read_tensor_file(path), backend);
+        return detail::from_tensor_file<Model>(detail::open_tensor_file(path), backend);
     });
 }
 

@@ -1,13 +1,16 @@
 // A tensor as a file holds it: an element type, a shape and little-endian bytes.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <functional>
+#include <istream>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -16,6 +19,7 @@
 #include <vector>
 
 #include "nnet/core/error.hpp"
+#include "nnet/core/function_ref.hpp"
 #include "nnet/io/half.hpp"
 #include "nnet/io/reading.hpp"
 #include "nnet/io/subnormals.hpp"
@@ -29,6 +33,20 @@ struct stored_tensor {
     std::string type; ///< As safetensors names it: "F32", "F64", "I64".
     std::vector<std::size_t> shape;
     std::string bytes;
+    /// If there is a file, the bytes are still there, and not in `bytes`.
+    std::shared_ptr<std::istream> file = nullptr;
+    std::size_t place_in_file = 0;
+    std::size_t size_in_file = 0;
+
+    /// Calls `visit(bytes)` for consecutive pieces of a run of its bytes. Each holds whole elements.
+    void read(function_ref<void(std::string_view)> visit, std::size_t first = 0,
+              std::size_t count = std::string::npos) const {
+        if (!file) return visit(std::string_view{bytes}.substr(first, count));
+        constexpr std::size_t piece = std::size_t{1} << 18U;
+        file->seekg(static_cast<std::streamoff>(place_in_file + first));
+        for (count = std::min(count, size_in_file - first); count > 0; count -= std::min(count, piece))
+            visit(read_exactly(*file, std::min(count, piece), "a tensor"));
+    }
 };
 
 /// "512 x 440", for messages.
@@ -103,15 +121,20 @@ stored_tensor encode_tensor(std::span<const T> values, std::vector<std::size_t> 
             bytes_of(values, [](T value) { return static_cast<Stored>(value); })};
 }
 
-/// Appends a tensor's values. Each is copied, so the bytes need no alignment.
+/// Appends a tensor's values, or `count` of them from `first` on. Each is copied, so the bytes need no alignment.
 template <class T>
-void decode_tensor(const stored_tensor& tensor, std::vector<T>& values) {
+void decode_tensor(const stored_tensor& tensor, std::vector<T>& values, std::size_t first = 0, std::size_t count = std::string::npos / 8) {
     const keep_subnormals exact;
     const auto append = [&](auto stored, const auto& convert) {
-        for (std::size_t at = 0; at < tensor.bytes.size(); at += sizeof stored) {
-            std::memcpy(&stored, &tensor.bytes[at], sizeof stored);
-            values.push_back(static_cast<T>(convert(stored)));
-        }
+        const auto decode = [&](std::string_view bytes) {
+            std::size_t next = values.size();
+            values.resize(next + bytes.size() / sizeof stored);
+            for (std::size_t at = 0; next < values.size(); at += sizeof stored) {
+                std::memcpy(&stored, &bytes[at], sizeof stored);
+                values[next++] = static_cast<T>(convert(stored));
+            }
+        };
+        tensor.read(decode, first * sizeof stored, count * sizeof stored);
     };
     if (tensor.type == "F32") return append(float{}, std::identity{});
     if (tensor.type == "F64") return append(double{}, std::identity{});

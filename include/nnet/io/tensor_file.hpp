@@ -14,9 +14,11 @@
 #include <filesystem>
 #include <istream>
 #include <map>
+#include <memory>
 #include <ostream>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -127,10 +129,9 @@ inline void order_places(std::vector<tensor_place>& places) {
     }
 }
 
-/// Never seeks, and stops after the last tensor, where another file may begin.
-inline tensor_file read_tensor_file(std::istream& in) {
+/// Reads the header into `file`, and gives the places of its tensors in the order of the data.
+inline std::vector<tensor_place> read_entries(std::istream& in, tensor_file& file) {
     const json header = read_header(in);
-    tensor_file file;
     std::vector<tensor_place> places;
     for (const auto& [name, entry] : header.get_ref<const json::object_t&>()) {
         if (name != "__metadata__") {
@@ -143,17 +144,47 @@ inline tensor_file read_tensor_file(std::istream& in) {
         }
     }
     order_places(places);
-    for (const tensor_place& place : places)
+    return places;
+}
+
+/// Never seeks, and stops after the last tensor, where another file may begin.
+inline tensor_file read_tensor_file(std::istream& in) {
+    tensor_file file;
+    for (const tensor_place& place : read_entries(in, file))
         place.tensor->bytes = read_exactly(in, place.end - place.begin, place.title);
     return file;
+}
+
+[[noreturn]] inline void refuse_further_bytes() {
+    fail<file_error>("has more bytes after its last tensor; to read several models from one "
+                     "file, load them from a stream");
 }
 
 inline tensor_file read_tensor_file(const std::filesystem::path& path) {
     std::ifstream in = open_for_reading(path);
     tensor_file file = read_tensor_file(in);
-    if (!read_up_to(in, 1).empty())
-        fail<file_error>("has more bytes after its last tensor; to read several models from one "
-                         "file, load them from a stream");
+    if (!read_up_to(in, 1).empty()) refuse_further_bytes();
+    return file;
+}
+
+/// Leaves the tensors' bytes in the file until they are read. A pipe cannot seek, and is read whole.
+inline tensor_file open_tensor_file(const std::filesystem::path& path) {
+    std::error_code ignored; // opening the file reports it
+    if (!std::filesystem::is_regular_file(path, ignored)) return read_tensor_file(path);
+    const auto in = std::make_shared<std::ifstream>(open_for_reading(path));
+    tensor_file file;
+    const std::vector<tensor_place> places = read_entries(*in, file);
+    const auto position = [&in] { return static_cast<std::size_t>(std::streamoff{in->tellg()}); };
+    const std::size_t start = position();
+    in->seekg(0, std::ios::end);
+    const std::size_t size = position() - start;
+    for (const tensor_place& place : places) {
+        if (place.end > size) refuse_short(place.end - place.begin, place.title, size - place.begin);
+        place.tensor->file = in;
+        place.tensor->place_in_file = start + place.begin;
+        place.tensor->size_in_file = place.end - place.begin;
+    }
+    if (size > (places.empty() ? 0 : places.back().end)) refuse_further_bytes();
     return file;
 }
 

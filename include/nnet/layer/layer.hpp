@@ -18,7 +18,8 @@
 //                         stands for a list. They are in `pass.sizes`, and are a last argument of
 //                         `output_width`, `parameters` and `saved_width`. `input_width(sizes)` may
 //                         be a function of them
-//   constants(sizes)      a matrix, which the passes find in the backend's memory
+//   constants(sizes)      a matrix, which the passes find in the backend's memory. It may take the
+//                         widths first
 //   scale_parameter, shift_parameter   if all that it does is x scale + shift, the index of each of
 //                         those rows that it has. A `frozen_model` then folds it into a product
 //   products(sizes)       how many equal products, side by side, its weight stands for. Their
@@ -123,6 +124,12 @@ struct sequence_needs {
     bool looks_ahead = false; ///< An output depends on later frames.
     bool settable = false;    ///< Any values make a state, so a user may set it.
     bool pools = false;       ///< Only the first frame of its output and of that gradient counts.
+    /// Above 0, the most frames that a stream may have. The last value of the state counts them.
+    std::size_t positions = 0;
+    /// The values that the state holds for each earlier frame, before those of `state_width`,
+    std::size_t cached_width = 0;
+    std::size_t window = 0;     ///< and above 0, how many frames it needs of those.
+    bool recalls_state = false; ///< Backward finds a copy of the state that forward started from.
 };
 
 /// A number that belongs to a layer but is not trained.
@@ -153,6 +160,15 @@ struct image_output {
     fault what = fault::none;
     image_size kernel = {};
     std::size_t groups = 0;
+};
+
+/// What attention asks of its input. Without heads, its sizes make no sense.
+struct attention_demands {
+    std::size_t heads = 0;
+    std::size_t key_value_heads = 0;
+    bool divides_width = false; ///< Among the heads.
+    bool has_memory = false;
+    bool has_mask = false;
 };
 
 /// A parameter's place in the flat buffer of its model.

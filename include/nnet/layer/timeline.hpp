@@ -23,7 +23,8 @@ struct timeline {
     std::size_t streams = 1;
     std::size_t frames = 0;
     const T* lengths = nullptr; ///< In the backend's memory, and null if there is no padding.
-    matrix_view<T> state = {}; ///< A row for each stream. Empty in backward, or if none is carried.
+    /// A row for each stream. Empty if none is carried, and in backward without `recalls_state`.
+    matrix_view<T> state = {};
     T* spare = nullptr;        ///< Scratch memory that all layers use in turn.
     bool reversed = false;
 

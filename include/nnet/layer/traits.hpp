@@ -112,6 +112,7 @@ struct layer_traits {
     bool scores_labels = false;    ///< As the last of a head, it has a shorter way to a loss.
     bool over_time = false;
     bool splices = false; ///< Its `sizes` number the only frames that it reads.
+    bool attends = false;
     bool convolves = false;
     bool transposes = false; ///< Of a convolution.
 
@@ -141,6 +142,7 @@ constexpr layer_traits traits_of() {
     traits.has_blocks = requires { requires Layer::has_blocks; };
     traits.scores_labels = requires { requires Layer::scores_labels; };
     traits.splices = requires { requires Layer::splices; };
+    traits.attends = requires { &Layer::attends; };
     traits.convolves = std::derived_from<Layer, convolution_tag>;
     if constexpr (std::derived_from<Layer, convolution_tag>) traits.transposes = Layer::transposes;
     if constexpr (elementwise_layer<Layer>) traits.noisy = noisy_layer<Layer>;

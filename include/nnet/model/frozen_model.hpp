@@ -14,6 +14,13 @@
 namespace nnet {
 inline namespace NNET_ISA {
 
+/// The type of `int8`, which is in int8.hpp.
+struct quantisation {
+    const detail::product_kernels* products;
+
+    constexpr explicit quantisation(const detail::product_kernels* kernels) : products{kernels} {}
+};
+
 /// A copy of a model that cannot change, and so is faster: its weights are packed once, layers that
 /// only scale or shift are folded into products, and a small network becomes code of its own. Its
 /// copies share its weights. Any number of threads may use it, each with a workspace.
@@ -30,7 +37,16 @@ public:
     /// With a backend of `precision::bf16`, the packed weights are half the size.
     template <nnet::backend Backend>
     explicit frozen_model(const model<Network, Backend, Fusion>& trained, const cpu& backend = {})
-        : inside_{std::make_shared<const detail::frozen_parts<model_type>>(trained, backend)} {}
+        : inside_{std::make_shared<const detail::frozen_parts<model_type>>(trained, backend, detail::kernels_of(backend).products())} {}
+
+    /// The backend gives only the threads.
+    template <nnet::backend Backend>
+    frozen_model(const model<Network, Backend, Fusion>& trained, quantisation format,
+                 const cpu& backend = {})
+        : inside_{std::make_shared<const detail::frozen_parts<model_type>>(trained, backend, *format.products)} {
+        if (backend.precision() != precision::fp32)
+            detail::fail("frozen_model: the weights cannot be both int8 and bf16");
+    }
 
     // Moving copies, so that no frozen model is ever empty.
     frozen_model(const frozen_model&) = default;

@@ -27,8 +27,8 @@ struct frozen_parts {
     Model model;
     packed_weights packed;
 
-    frozen_parts(const auto& trained, const cpu& settings)
-        : backend{settings}, model{trained, frozen_cpu{frozen_kernels{kernels_of(settings)}}} {
+    frozen_parts(const auto& trained, const cpu& settings, const product_kernels& products)
+        : backend{settings}, model{trained, frozen_cpu{frozen_kernels{kernels_of(settings), products}}} {
         fold_layers(model);
         packed = pack_weights(model);
     }
@@ -55,14 +55,16 @@ public:
         kernels().weights = &parts->packed;
         if (rows == 0 || kernels().threads() > 1) return;
         if constexpr (inlines) {
-            if (parts->backend.precision() == precision::fp32 &&
+            if (!kernels().products().rounds &&
                 std::ranges::count(inside(parts->model).heads_on, 0) == 0) {
                 inlined_.emplace(parts->model, parts->packed, inside(work_).memory);
                 return;
             }
         }
         const auto& nodes = inside(work_).memory.plan.ops.nodes;
-        if (network().has_images ||
+        const auto counts_frames = [](const graph_node& node) { return node.time.positions > 0; };
+        if (network().has_images || kernels().products().quantised != nullptr ||
+            std::ranges::any_of(network().nodes, counts_frames) ||
             std::ranges::any_of(nodes, [](const op_node& node) { return node.kind->is_stencil; }))
             return;
         // Passes that only count what they would record.

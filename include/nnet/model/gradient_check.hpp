@@ -188,7 +188,7 @@ std::vector<matrix_view<const double>> each_output(const Outputs& outputs) {
 template <class Backend, class Model>
 stream_state<reference> exact_state(any_stream_state* given, const Model& exact) {
     const state_storage<Backend>& from = state_behind<Backend>(given);
-    stream_state copy{exact, {from.streams, look_ahead::within_chunk}};
+    stream_state copy{exact, {from.streams, look_ahead::within_chunk, from.cached_frames}};
     for (std::size_t layer = 0; layer < from.layers.size(); ++layer) {
         const auto values = downloaded(from.kernels(layer), from.view(layer));
         copy_elements(inside(copy).view(layer), values.view());

@@ -74,8 +74,7 @@ public:
                               backend}},
           inside_{detail::inside(other), detail::inside(other).layers} {
         detail::inside(parameters_).version.watches_views = true;
-        const auto values = other.parameters().flat();
-        parameters_.set_flat(std::vector<scalar>(values.begin(), values.end()));
+        detail::copy_tensors(detail::inside(parameters_), detail::inside(other.parameters()));
     }
 
     /// Inference. On the CPU it allocates nothing and, unless the backend has a pool, takes no lock

@@ -23,6 +23,14 @@ struct layer {
     };
     struct has_width_0;
 
+    template <std::size_t Heads>
+    struct has_heads {
+        template <std::size_t Width>
+        struct which_do_not_divide_the_width;
+        template <std::size_t KeyValueHeads>
+        struct which_do_not_divide_among_key_value_heads;
+    };
+
     template <std::size_t Height, std::size_t Width>
     struct expects_image {
         template <std::size_t GivenHeight, std::size_t GivenWidth>
@@ -91,7 +99,14 @@ constexpr std::size_t report_fault() {
         What != cause::tokens,
         "nnet: an embedding reads tokens, so it comes first in the network or in a branch "
         "that reads the network's input");
-    if constexpr (What == cause::columns)
+    static_assert(What != cause::branches,
+                  "nnet: attention with a memory or a mask reads a concat of its input, the "
+                  "memory, and a mask of one column");
+    if constexpr (What == cause::heads)
+        return sizeof(typename layer<Layer>::template has_heads<Expected>::template which_do_not_divide_the_width<Given>);
+    else if constexpr (What == cause::groups)
+        return sizeof(typename layer<Layer>::template has_heads<Given>::template which_do_not_divide_among_key_value_heads<Expected>);
+    else if constexpr (What == cause::columns)
         return sizeof(
             typename layer<Layer>::template needs_columns<Expected>::template but_is_given<Given>);
     else if constexpr (What != cause::width)

@@ -81,6 +81,8 @@ void declare_layer(layer_info& info, graph_node& node) {
         node.constants = [](const layer_info& of) -> matrix<float> {
             if constexpr (requires { &Layer::over_image; })
                 return Layer::constants(of.input_image, of.output_image, of.sizes);
+            else if constexpr (requires { Layer::constants(layer_widths{}, layer_sizes{}); })
+                return Layer::constants(of.widths, of.sizes);
             else
                 return Layer::constants(of.sizes);
         };
@@ -150,6 +152,15 @@ inline void check_wiring(const wiring_fault& fault) {
     case cause::depth:
         fail("the branches near layer ", fault.layer, " nest more than ", max_fork_depth, " deep");
     case cause::nesting: fail("the branches near layer ", fault.layer, " do not nest");
+    case cause::heads:
+        fail("layer ", fault.layer, " has ", fault.expected, " heads, which do not divide the width ",
+             fault.given);
+    case cause::groups:
+        fail("layer ", fault.layer, " has ", fault.given, " heads, which do not divide among ",
+             fault.expected, " key-value heads");
+    case cause::branches:
+        fail("layer ", fault.layer, " reads a concat of ", fault.expected,
+             " branches: its input, any memory, and any mask of one column");
     case cause::image: refuse_image(fault.layer, fault.image);
     case cause::images:
         fail("layer ", fault.layer, " expects an image of ", fault.expected_image,

@@ -34,6 +34,7 @@ struct part_rule {
     std::optional<std::size_t (*)(std::size_t input, layer_sizes)> derives = std::nullopt;
     std::optional<image_output (*)(image_size, layer_widths, layer_sizes)> over_image =
         std::nullopt;
+    std::optional<attention_demands (*)(layer_sizes)> attends = std::nullopt;
 
     [[nodiscard]] constexpr bool takes_list() const {
         return sizes.size() == 1 && sizes[0] == dynamic;
@@ -73,6 +74,7 @@ inline constexpr part_rule rule_of = [] {
         rule.derives = &derived_width<Layer>;
     // NOLINTEND(bugprone-branch-clone)
     if constexpr (requires { &Layer::over_image; }) rule.over_image = &Layer::over_image;
+    if constexpr (requires { &Layer::attends; }) rule.attends = &Layer::attends;
     return rule;
 }();
 

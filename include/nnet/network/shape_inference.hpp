@@ -204,7 +204,7 @@ private:
             for (const std::size_t size : rule.sizes) result_.sizes.add(resolve(size));
         const layer_sizes sizes = result_.sizes[result_.layers.size()];
         const bool known = std::ranges::count(sizes, dynamic) == 0;
-        if (!rule.traits.slices && !rule.over_image &&
+        if (!rule.traits.slices && !rule.over_image && !rule.attends &&
             std::ranges::count(sizes, std::size_t{0}) > 0)
             refuse(cause::width);
         expect(rule.demands && known ? (*rule.demands)(sizes) : rule.expects, input);
@@ -215,6 +215,29 @@ private:
         layer.input_image = layer.output_image = result_.image(current_);
         if (rule.over_image && good() && layer.widths.output != 0)
             reshape(layer, (*rule.over_image)(layer.input_image, layer.widths, sizes));
+        if (rule.attends && known)
+            attend(layer, (*rule.attends)(sizes));
+        else if (rule.attends)
+            layer.widths.output = dynamic;
+    }
+
+    /// With a memory or a mask, attention gives the width of the first branch of its concat.
+    constexpr void attend(wired_layer& layer, const attention_demands& wanted) {
+        if (wanted.heads == 0) return refuse(cause::width);
+        if (const std::size_t count = 1 + (wanted.has_memory ? 1U : 0U) + (wanted.has_mask ? 1U : 0U); count > 1) {
+            if (current_ == 0 || result_.layers[current_ - 1].traits.join != join_kind::concat)
+                return refuse(cause::branches, count);
+            const layer_sizes branches = result_.sources[current_ - 1];
+            const std::size_t last = result_.width(branches.back());
+            if (branches.size() != count || (wanted.has_mask && last != 1 && last != dynamic))
+                return refuse(cause::branches, count);
+            layer.widths.output = result_.width(branches[0]);
+        }
+        if (wanted.heads % wanted.key_value_heads != 0)
+            refuse(cause::groups, wanted.key_value_heads, wanted.heads);
+        if (const std::size_t width = layer.widths.output;
+            wanted.divides_width && width != dynamic && width % wanted.heads != 0)
+            refuse(cause::heads, wanted.heads, width);
     }
 
     constexpr void reshape(wired_layer& layer, const image_output& output) {

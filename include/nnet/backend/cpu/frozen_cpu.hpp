@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 
 #include "nnet/backend/backend.hpp"
 #include "nnet/backend/cpu/cpu.hpp"
@@ -24,7 +25,9 @@ public:
     recording* recorder = nullptr;
 
     frozen_kernels() = default;
-    explicit frozen_kernels(const cpu_kernels& plain) : cpu_kernels{plain} {}
+    frozen_kernels(const cpu_kernels& plain, const product_kernels& products) : cpu_kernels{plain} {
+ set_products(products);
+}
 
     void reserve(product_size size) {
         cpu_kernels::reserve(size);
@@ -74,6 +77,26 @@ public:
     template <class Value, class Epilogue>
     void sum_columns(shape size, const Value& value, const Epilogue& epilogue) const {
         call([=, this] { cpu_kernels::sum_columns(size, value, epilogue); });
+    }
+
+    /// Whether a table has no values but its packed ones.
+    [[nodiscard]] bool is_quantised(matrix_view<const float> table) const {
+        return products().quantised != nullptr && weights->find({table, true}) != nullptr;
+    }
+
+    /// For such a table: the row of each id, side by side.
+    void look_up(matrix_view<const float> table, matrix_view<const float> ids,
+                 matrix_view<float> to) const {
+        const float* const rows = weights->find({table, true});
+        for (std::size_t row = 0; row < ids.rows(); ++row) {
+            for (std::size_t position = 0; position < ids.columns(); ++position) {
+                float* const own = &to(row, position * table.columns());
+                if (const std::uint64_t id = row_of(ids(row, position), table.rows()); id != no_row)
+                    products().quantised->read_row(rows, table.shape(), id, own);
+                else
+                    std::fill_n(own, table.columns(), 0.0F);
+            }
+        }
     }
 
     void upload(matrix_view<float> to, matrix_view<const float> from) const {

@@ -57,6 +57,8 @@ public:
 
     [[nodiscard]] const product_kernels& products() const { return *products_; }
 
+    void set_products(const product_kernels& products) { products_ = &products; }
+
     /// Moves the work to another pool, or with none, to the calling thread.
     void work_on(thread_pool* pool) { pool_ = pool; }
 

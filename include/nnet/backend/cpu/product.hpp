@@ -11,6 +11,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "nnet/backend/backend.hpp"
 #include "nnet/backend/cpu/epilogue.hpp"
@@ -22,6 +23,7 @@
 #include "nnet/core/buffer.hpp"
 #include "nnet/core/error.hpp"
 #include "nnet/core/extent.hpp"
+#include "nnet/core/function_ref.hpp"
 
 namespace nnet::detail::inline NNET_ISA {
 
@@ -40,7 +42,8 @@ struct product_scratch {
         const std::size_t columns = std::min(round_up(size.columns, panel_width), block_columns);
         const std::size_t depth = std::min(round_up(size.depth, 2 * lane_count), block_depth);
         grow(panel, depth * panel_width);
-        grow(left, rows * left_stride(depth));
+        // In int8 a block of k is the whole row, of which at least one must fit.
+        grow(left, std::max(rows * left_stride(depth), size.depth / 2));
         if (size.depth > block_depth) grow(sums, rows * columns);
     }
 
@@ -241,12 +244,16 @@ private:
     // What this thread is likely to read next. Beyond its own block, that is a guess.
 
     [[nodiscard]] matrix_view<const float> panel_after(const block& now, bool last) const {
-        if (!is_large(b.view.size()) || b.prepacked != nullptr) return {};
+        if (!is_large(b.view.size())) return {};
         const bool goes_right = now.column + panel_width < part_.column + part_.columns;
         block next{now.row, now.rows, now.column + panel_width, panel_width};
         if (!goes_right && last) next = {0, step_, next.column, panel_width};
         if (!goes_right && !last) next = {now.row + step_, step_, part_.column, panel_width};
-        return stored_block(b, next);
+        if (b.prepacked == nullptr) return stored_block(b, next);
+        if (next.row >= b.rows() || next.column + panel_width > b.columns()) return {};
+        return {b.prepacked + prepacked_offset<stored>(b, next.column) +
+                    next.row / stored::per_word * panel_width,
+                std::min(next.rows, b.rows() - next.row) / stored::per_word, panel_width};
     }
 
     [[nodiscard]] matrix_view<const float> left_after(std::size_t k, bool last) const {
@@ -260,12 +267,29 @@ private:
     std::size_t step_ = 0; ///< The terms in a block of k.
 };
 
+/// A block of x W', for packed weights of so many `outputs`.
+struct quantised_product {
+    matrix_view<const float> inputs; ///< The block's own rows.
+    const float* packed = nullptr;
+    std::size_t outputs = 0;
+    block part;
+    std::span<float> room;
+};
+
+/// What only packed weights of int8 have.
+struct quantised_kernels {
+    /// Calls `deliver(sums, place)` as a product calls its epilogue.
+    void (*multiply)(const quantised_product&, function_ref<void(const float*, const block&)>);
+    void (*read_row)(const float* packed, shape weights, std::size_t row, float* to);
+};
+
 /// What a backend's precision decides. A program compiles only the ones that it names.
 struct product_kernels {
     void (*compute)(const product&, const block&, product_scratch&);
     void (*prepack)(const factor<float>&, std::size_t column, float* room);
     std::size_t (*words)(std::size_t terms); ///< Of each column of a packed side.
-    bool rounds;                             ///< To bf16.
+    bool rounds;                             ///< To bf16 or to int8.
+    const quantised_kernels* quantised = nullptr;
     std::uint64_t instruction_set = instruction_set_id;
 
     /// Inside a type of the user's own, a model can get past the linker to code with other flags.

@@ -78,7 +78,7 @@ struct sequence_gradient_op {
         const op_node& node = here.node(call.node);
         auto pass = here.backward_pass_of(node, here.output(node, 0));
         here.layers.template at<Layer>(node.layer)
-            .backward(pass, here.timeline(), gradient_taker{here, node});
+            .backward(pass, here.backward_timeline(node.layer), gradient_taker{here, node});
     }
 };
 

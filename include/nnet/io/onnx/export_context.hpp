@@ -145,13 +145,19 @@ struct export_context {
         return g("ConstantOfShape",
                  {g.side_by_side({g.extent(x(), 1), g.list({to_signed(width)})})});
     }
+
+    /// An input of the graph, whose width the caller chooses in each call.
+    [[nodiscard]] value growing_state() const {
+        const std::string width = text(state_name(layer), "_width");
+        return g.input({state_name(layer), element::real, {"batch", width}});
+    }
 };
 
 /// A layer's output, and its state after a chunk, if it has one.
 struct exported {
     value output;
     value state = {};
-    std::size_t state_width = 0;
+    std::size_t state_width = 0; ///< `dynamic` for a `growing_state`.
 
     exported(value result) : output{std::move(result)} {}
     exported(value result, value carried, std::size_t width)

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "nnet/io/layer_names.hpp"
+#include "nnet/io/onnx/attention.hpp"
 #include "nnet/io/onnx/export_context.hpp"
 #include "nnet/io/onnx/formula.hpp"
 #include "nnet/io/onnx/grouping_layers.hpp"
@@ -45,6 +46,8 @@ inline exporter exporter_named(std::string_view name) {
 
         {"mean_over_time", export_mean_over_time},  {"max_over_time", export_max_over_time},
         {"first_frame", export_first_frame},        {"last_frame", export_last_frame},
+        {"attention", attention_exporter::run},     {"learnt_positions", export_learnt_positions},
+        {"sinusoidal_positions", export_sinusoidal_positions},
 
         {"conv1d", export_convolution},         {"transposed_conv1d", export_convolution},
         {"conv2d", export_convolution},         {"transposed_conv2d", export_convolution},

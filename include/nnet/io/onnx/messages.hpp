@@ -80,7 +80,7 @@ private:
 };
 
 /// A number, or the name of one that the caller chooses.
-using dimension = std::variant<std::size_t, std::string_view>;
+using dimension = std::variant<std::size_t, std::string>;
 
 /// An input or an output of a graph.
 struct port {
@@ -120,7 +120,7 @@ private:
     static message value_info(const port& one) {
         message shape;
         for (const dimension& extent : one.shape) {
-            const auto* const name = std::get_if<std::string_view>(&extent);
+            const auto* const name = std::get_if<std::string>(&extent);
             shape.add(1, name != nullptr ? message{}.add(2, *name)
                                          : message{}.add_integer(1, std::get<0>(extent)));
         }

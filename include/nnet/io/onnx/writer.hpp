@@ -139,10 +139,10 @@ private:
         try {
             const exported done = how(at);
             results_.back() = done.output;
-            if (!done.state.empty())
-                states_.emplace_back(
-                    port{next_state_name(layer), element::real, {"batch", done.state_width}},
-                    done.state);
+            if (done.state.empty()) return;
+            port next{next_state_name(layer), element::real, {"batch", done.state_width}};
+            if (done.state_width == dynamic) next.shape[1] = text(next.name, "_width");
+            states_.emplace_back(next, done.state);
         } catch (const argument_error& fault) {
             fail("cannot export to ONNX: ", network().title(layer), ": ", fault.what());
         }

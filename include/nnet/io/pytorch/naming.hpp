@@ -13,36 +13,14 @@
 
 #include "nnet/core/error.hpp"
 #include "nnet/graph/graph.hpp"
-#include "nnet/io/parameter_tensors.hpp"
+#include "nnet/io/pytorch/attention_naming.hpp"
+#include "nnet/io/pytorch/binding.hpp"
 #include "nnet/io/pytorch/options.hpp"
 #include "nnet/io/reading.hpp"
 #include "nnet/layer/layer.hpp"
 #include "nnet/layer/recurrence.hpp"
 
 namespace nnet::detail::torch {
-
-/// One layer's use of a tensor.
-struct binding {
-    const tensor_slot* slot;
-    std::size_t layer;
-    /// The tensor is the sum of these: of two for some recurrent biases, of none for `bias::no`.
-    std::vector<std::string> names;
-    std::size_t taps = 0;     ///< Unless 0, it may be the weight of a `Conv1d` with this kernel.
-    bool convolution = false; ///< Whether it is written as one.
-    pytorch::weight_norm weight_norm = pytorch::weight_norm::no; ///< How a weight is written.
-
-    [[nodiscard]] std::vector<std::size_t> plain_shape() const {
-        return stored_shape(slot->declared);
-    }
-
-    [[nodiscard]] std::vector<std::size_t> convolution_shape() const {
-        return {slot->declared.shape.rows, slot->declared.shape.columns / taps, taps};
-    }
-
-    [[nodiscard]] std::vector<std::size_t> shape() const {
-        return convolution ? convolution_shape() : plain_shape();
-    }
-};
 
 /// What PyTorch's `weight_norm` calls the lengths and the directions of a weight.
 inline std::pair<std::string, std::string> weight_norm_names(const std::string& weight,
@@ -68,8 +46,7 @@ public:
     static std::vector<binding> of(const graph& network,
                                    std::span<const pytorch::submodule> given) {
         naming all{network};
-        const std::vector<pytorch::submodule> numbered = all.sequential_modules();
-        for (const pytorch::submodule& part : given.empty() ? numbered : given)
+        for (const pytorch::submodule& part : given.empty() ? all.sequential_modules() : unlisted(given))
             all.add_module(part);
         if (all.find_next())
             fail("modules: none is left for ", network.title(all.next_),
@@ -146,8 +123,16 @@ private:
 
     void add_layer(const pytorch::submodule& part, const std::string& suffix) {
         const std::size_t layer = next_++;
+        if (network_->wired[layer].traits.attends) {
+            for (const binding& use : attention_naming::of(*network_, layer, part)) bind(use);
+            return;
+        }
+        if (!part.members.empty() || (part.transposed && (!is_product(layer) || taps(layer) > 1)))
+            fail("modules: \"", printable(part.name), "\" is given as ",
+                 part.transposed ? "a transposed product" : "attention", ", but meets ",
+                 network_->title(layer));
         const auto path = [&](std::string_view tensor) {
-            return text(part.name, part.name.empty() ? "" : ".", tensor, suffix);
+            return joined_path(part.name, text(tensor, suffix));
         };
         for (std::size_t index = 0; const tensor_slot& slot : network_->slots_of(layer)) {
             const parameter& own = info(layer).parameters[index++];
@@ -158,15 +143,21 @@ private:
                 use.names = {path("bias_ih"), path("bias_hh")};
             if (own.role == parameter_role::bias && part.bias == pytorch::bias::no)
                 use.names.clear();
-            if (is_product(layer) && own.role == parameter_role::weight) {
+            use.transposed = part.transposed && own.role == parameter_role::weight;
+            if (is_product(layer) && own.role == parameter_role::weight && !use.transposed) {
                 use.taps = taps(layer);
                 use.convolution = is_convolution(layer);
             }
             if (own.role == parameter_role::weight && !is_recurrent(layer))
                 use.weight_norm = part.weight_norm;
-            for (const std::string& name : use.names) claim(name, use);
-            bindings_.push_back(std::move(use));
+            bind(use);
         }
+    }
+
+    void bind(const binding& use) {
+        for (const std::string& name : use.names)
+            if (use.skipped_outputs == 0) claim(name, use);
+        bindings_.push_back(use);
     }
 
     /// A module may come twice only where the network shares its parameters.

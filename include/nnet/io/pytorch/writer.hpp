@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <utility>
@@ -33,17 +34,32 @@ inline stored_tensor encode_as(pytorch::dtype type, std::span<const float> value
             })};
 }
 
+/// Turns a binding's values into those of the file's tensor, unless more of its outputs are to come.
+/// They then wait among the `earlier` ones.
+inline bool complete(const binding& use, std::vector<float>& values, std::vector<float>& earlier) {
+    values.insert(values.begin(), earlier.begin(), earlier.end());
+    earlier.clear();
+    if (use.all_outputs > 0 && use.skipped_outputs + stored_shape(use.declared)[0] < use.all_outputs) {
+        earlier = values;
+        return false;
+    }
+    if (use.transposed) values = blocks_transposed<float>(values, use.shape()[1], use.shape()[0]);
+    return true;
+}
+
 inline tensor_file state_dict(const plain_model& model, const pytorch::save_options& options) {
     tensor_file file{{{"format", "pt"}}, {}};
+    std::map<std::string, std::vector<float>> earlier;
     for (const binding& use : naming::of(model.network(), options.modules)) {
         const std::string title =
             text(model.network().title(use.layer), ", ", use.slot->declared.name);
-        const std::span<const float> own = model.values(*use.slot);
+        const auto own = model.values(*use.slot).subspan(use.first, use.declared.shape.size());
         std::vector<float> values =
             use.convolution ? blocks_transposed(own, use.taps, use.convolution_shape()[1])
-                            : reordered(own, use.slot->declared, order_of::files);
+                            : reordered(own, use.declared, order_of::files);
         if (use.names.empty() && std::ranges::count(values, 0.F) != std::ssize(values))
             fail(title, ": its module is given with bias::no, but the values are not all zero");
+        if (use.names.empty() || !complete(use, values, earlier[use.names[0]])) continue;
         if (const auto steps = step_count_name(use))
             file.tensors[*steps] = {"I64", {}, std::string(sizeof(std::int64_t), '\0')};
         if (use.weight_norm != pytorch::weight_norm::no) {

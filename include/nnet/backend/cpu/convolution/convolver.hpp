@@ -1,6 +1,7 @@
 // Convolution on the CPU: lays out a task's memory, and hands it to the method for its shape.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
 
@@ -15,6 +16,7 @@ NNET_BEGIN_UNROLLED_CODE
 #include "nnet/backend/cpu/convolution/filters.hpp"
 #include "nnet/backend/cpu/convolution/patches.hpp"
 #include "nnet/backend/cpu/convolution/plan.hpp"
+#include "nnet/backend/cpu/convolution/quantised.hpp"
 #include "nnet/backend/cpu/convolution/winograd.hpp"
 NNET_END_UNROLLED_CODE
 
@@ -34,6 +36,8 @@ struct convolver<Kernels> {
                             own_room(task)};
         if constexpr (is_frozen) {
             job.packed = kernels.weights->filters_of(task.layer);
+            if (quantised_convolution::serves(kernels, task))
+ return quantised_convolution::run(kernels, job, epilogue);
         } else if (task.pass == convolution_pass::filters) {
             return with_method(task, [&]<class Method>(Method /*method*/) {
                 if constexpr (requires { &Method::sum_gradient; }) {
@@ -52,6 +56,8 @@ struct convolver<Kernels> {
     /// For a frozen model.
     static aligned_buffer<float> packed(const Kernels& kernels, const convolution_shape& all,
                                         matrix_view<const float> filters) {
+        if (quantised_convolution::serves(kernels, all))
+ return quantised_convolution::packed(kernels, all, filters);
         aligned_buffer<float> rooms(kernels.threads() * own_room(all));
         aligned_buffer<float> made(filter_layout::of(all).size());
         pack(kernels, {{all, 0, {}, filters}, nullptr, nullptr, rooms.data(), own_room(all)},
@@ -97,6 +103,7 @@ private:
         with_method(all, [&]<class Method>(Method /*method*/) {
             if constexpr (requires { &Method::own_room; }) size = Method::own_room(all);
         });
+        if (is_frozen && !all.is_depthwise()) size = std::max(size, quantised_convolution::own_room(all));
         return round_up(size, element_alignment);
     }
 };
