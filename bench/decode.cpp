@@ -1,5 +1,5 @@
-// Times SmolLM2-135M on a prompt of 128 tokens, and on the 32 tokens that it then writes one by one.
-// The last line printed is those two rates, in tokens a second.
+// Times SmolLM2-135M on a prompt of 128 tokens, and on the 32 tokens that it then writes one by
+// one. The last line printed is those two rates, in tokens a second.
 #include <cstddef>
 #include <cstdint>
 #include <exception>

@@ -15,7 +15,8 @@ int main(int argc, char** argv) try {
         {argv + 1, argv + argc}, transformers::bert_names(6), [&](const auto& model) {
             nnet::workspace work{model, nnet::max_rows{text.rows()}};
             for (const float value : model.forward(text, work).row(0)) std::cout << value << ' ';
-            std::cout << '\n' << bench::median_microseconds([&] { model.forward(text, work); }) << '\n';
+            std::cout << '\n'
+                      << bench::median_microseconds([&] { model.forward(text, work); }) << '\n';
         });
 } catch (const std::exception& failure) {
     std::cerr << "embed: " << failure.what() << '\n';

@@ -92,6 +92,27 @@ void measure_images(const std::string& title, job size) {
                      used, used / needed);
 }
 
+/// The `gpt` workload on one sequence, of as many frames as the job's batch.
+void measure_sequence(const std::string& title, job size) {
+    const nnet::cross_entropy loss;
+    const auto input = bench::random_ids({size.batch, 1}, 256, 1);
+    const auto labels = bench::random_targets(loss, size.batch, 256);
+    const double before = peak_megabytes();
+    nnet::model<bench::gpt<nnet::dynamic>> model{nnet::seed{1}, {size.batch}};
+    nnet::trainer trainer{model, loss, nnet::adamw{}, {.batch = size.batch}};
+    std::vector<double> times(3);
+    for (double& time : times) time = bench::take_turn([&] { trainer.step(input, labels); });
+
+    // Parameters and two moments. Backward reads 16 rows of the width for each frame in a block,
+    // and two after them; the logits and two of the largest gradients take another 10.
+    const std::size_t values = 3 * model.parameter_count() + size.batch * 128 * (4 * 16 + 12);
+    const double needed = static_cast<double>(values * sizeof(float)) / 1e6;
+    const auto flops =
+        static_cast<double>(6 * size.batch * 128 * (48 * 128 + 256 + 4 * size.batch));
+    const double used = peak_megabytes() - before;
+    bench::print_row(title, flops / bench::median(times) / 1e3, needed, used, used / needed);
+}
+
 void measure_apart(const std::string& title, job size, decltype(&measure) how = measure) {
     const pid_t child = ::fork();
     if (child == 0) {
@@ -115,6 +136,8 @@ int main() try {
     measure_apart("10 x the depth", {.depth = 40});
     measure_apart("cnn, batch 64", {.batch = 64}, measure_images);
     measure_apart("cnn, batch 640", {.batch = 640}, measure_images);
+    measure_apart("gpt, one sequence of 1,024", {.batch = 1024}, measure_sequence);
+    measure_apart("gpt, one sequence of 10,240", {.batch = 10240}, measure_sequence);
 } catch (const std::exception& failure) {
     std::cerr << "growth: " << failure.what() << '\n';
     return 1;

@@ -48,7 +48,7 @@ def convert_minilm() -> None:
 
 
 def convert_smollm2() -> None:
-    """The files are for timing: they have no tokeniser, and llama.cpp pairs other rotary columns."""
+    """The files are for timing: they have no tokeniser, and keep Hugging Face's rotary order."""
     import gguf
     from huggingface_hub import hf_hub_download
     from safetensors.torch import load_file

@@ -71,5 +71,8 @@ def compare_decoding(options: argparse.Namespace) -> None:
             own, other = ([rates[index] for rates in side] for side in (ours, theirs))
             ratios = [a / b for a, b in zip(own, other, strict=True)]
             cells = [f"{median(own):,.1f}", f"{median(other):,.1f}"]
-            cells += [f"{median(own) / median(other):.2f}x", f"{min(ratios):.2f} to {max(ratios):.2f}"]
+            cells += [
+                f"{median(own) / median(other):.2f}x",
+                f"{min(ratios):.2f} to {max(ratios):.2f}",
+            ]
             print_row(f"{name} {precision}", cells, columns)

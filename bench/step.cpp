@@ -13,7 +13,8 @@
 int main(int argc, char** argv) try {
     std::vector<std::string> arguments(argv + 1, argv + argc);
     if (arguments.size() == 3)
-        arguments.emplace_back(arguments[0].starts_with("cnn") || arguments[0].starts_with("gpt") ? "adamw" : "sgd");
+        arguments.emplace_back(
+            arguments[0].starts_with("cnn") || arguments[0].starts_with("gpt") ? "adamw" : "sgd");
     if (arguments.size() != 4 || (arguments[2] != "fp32" && arguments[2] != "bf16") ||
         (arguments[3] != "sgd" && arguments[3] != "adam" && arguments[3] != "adamw"))
         throw std::invalid_argument{"expected WORKLOAD THREADS fp32|bf16 [sgd|adam|adamw]"};

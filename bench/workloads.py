@@ -75,7 +75,7 @@ class Convolutional:
 
 @dataclass(frozen=True)
 class Transformer:
-    """256 tokens with learnt positions, four pre-norm blocks of causal attention, and 256 outputs."""
+    """256 tokens, learnt positions, four pre-norm blocks of causal attention, and 256 outputs."""
 
     width: int
     heads: int

@@ -116,7 +116,8 @@ int main(int argc, char** argv) try {
     });
 
     CLI::App& run = *app.add_subcommand(
-        "run", "For lines of ids on the standard input, writes each token's outputs as raw float32");
+        "run",
+        "For lines of ids on the standard input, writes each token's outputs as raw float32");
     run.add_option("network", wanted.network)
         ->required()
         ->check(CLI::IsMember({"minilm", "distilgpt2", "smollm2"}));

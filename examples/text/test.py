@@ -28,8 +28,8 @@ TEXTS = [
     "The ferry left the harbour at six, before the fishing boats had come in. By noon the fog had "
     "lifted, and the passengers could see the island: a line of low hills, a white church, and a "
     "few houses along the shore. The captain said that the crossing would take another two hours, "
-    "because the wind had turned to the north. Most people went below to eat, but an old man stayed "
-    "on deck with his dog and watched the gulls that followed the ship all the way to the pier.",
+    "because the wind had turned to the north. Most people went below to eat, but an old man "
+    "stayed on deck with his dog and watched the gulls that followed the ship to the pier.",
     "Hello",
     "To boil an egg, bring the water to the boil first, and then",
 ]
@@ -105,7 +105,7 @@ class Text(unittest.TestCase):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "text")
             path.write_text("one two three four five. " * 200)
-            lines = run_program("train", path, "--steps", "60").decode().splitlines()
+            lines = run_program("train", path, "--steps", "130").decode().splitlines()
             self.assertLess(float(lines[-5].split()[2]), 0.2)
             self.assertIn("three four five", lines[-1][24:])
             path.write_text("too short")

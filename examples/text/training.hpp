@@ -77,7 +77,8 @@ inline void train_on_text(const lesson& plan, std::uint64_t origin, std::size_t 
     sampler choose{seed{origin}, {.temperature = 0.8, .top_p = 0.95}};
     const tokens prompt = text.first(24);
     for (int sample = 0; sample < 3; ++sample) {
-        std::vector<std::int32_t> line = continuation(writer, prompt, context - prompt.size(), choose);
+        std::vector<std::int32_t> line =
+            continuation(writer, prompt, context - prompt.size(), choose);
         line.insert(line.begin(), prompt.begin(), prompt.end());
         for (const std::int32_t byte : line) std::cout << static_cast<char>(std::max(byte, 32));
         std::cout << '\n';

@@ -64,11 +64,21 @@ def image_architectures():
         yield {"input": 4, "image": [3, 4], "seed": 1, "layers": layers}
 
 
+def attention_architectures():
+    for layer in (
+        {"name": "attention", "sizes": [2, 1, 0, 1, 3, 10, 1, 0, 0], "settings": {"dropout": "0"}},
+        {"name": "learnt_positions", "sizes": [3]},
+        {"name": "sinusoidal_positions", "sizes": [10]},
+    ):
+        yield {"input": 4, "seed": 1, "layers": [{"output": 4, "built_in": True} | layer]}
+
+
 def prepare(folder, target):
     seeds = [path.read_bytes() for path in files(SEEDS[target])]
     if target == "safetensors":
         seeds += [json.dumps(a).encode() for p in files(SEEDS[target]) for a in architectures(p)]
         seeds += [json.dumps(a).encode() for a in image_architectures()]
+        seeds += [json.dumps(a).encode() for a in attention_architectures()]
     if target == "tables":  # its length chooses among six readers
         seeds = [seed + b"\n" * more for seed in seeds for more in range(6)]
     (folder / "corpus").mkdir()

@@ -17,6 +17,7 @@
 #include "nnet/io/kaldi/nnet2/networks.hpp"
 #include "nnet/io/onnx.hpp"
 #include "nnet/io/safetensors.hpp"
+#include "nnet/transformers.hpp"
 
 namespace fuzz {
 
@@ -69,7 +70,8 @@ using beyond_nnet2 =
             sentence_mean, basis_mixture<dynamic>, conv2d<dynamic, dynamic>,
             transposed_conv2d<dynamic, dynamic>, max_pool<dynamic>, average_pool<dynamic>,
             resize<dynamic, dynamic, interpolation::bilinear>, flatten, unflatten<dynamic, dynamic>,
-            batch_norm, group_norm<dynamic>>;
+            batch_norm, group_norm<dynamic>, attention<dynamic>, learnt_positions<dynamic>,
+            sinusoidal_positions<dynamic>>;
 } // namespace layers
 
 using any_model =
@@ -91,6 +93,10 @@ inline void use(const std::optional<any_model>& model) {
                std::max(layer.input_image.pixels(), layer.output_image.pixels()) < 100;
     };
     if (model->layers().size() > 100 || !std::ranges::all_of(model->layers(), is_small)) return;
+    const auto has_one_position = [](const nnet::layer_info& layer) {
+        return layer.name == "learnt_positions" && layer.sizes[0] == 1;
+    };
+    if (std::ranges::any_of(model->layers(), has_one_position)) return;
     const nnet::matrix<std::int32_t> tokens(2, model->token_count());
     const nnet::matrix<double> reals(2, model->input_width() - model->token_count(), 0.5);
     nnet::workspace work{*model, nnet::max_rows{2}};

@@ -1,4 +1,4 @@
-"""Checks attention and positions against PyTorch and ONNX Runtime, with a seeded sweep of options."""
+"""Checks attention and positions against PyTorch and ONNX Runtime, over a seeded sweep."""
 
 import json
 import random
@@ -72,7 +72,11 @@ class Attention(nn.Module):
         seen = (live & (rows[..., -1] != 0) if self.options["masked"] else live).T[:, None, None]
         seen = seen & (age.abs() < (self.options["window"] or len(x)))
         seen = seen & (age >= 0) if self.options["causal"] else seen
-        sides = self.heads(self.q(x), 1), self.heads(self.k(memory), 1), self.heads(self.v(memory), 0)
+        sides = (
+            self.heads(self.q(x), 1),
+            self.heads(self.k(memory), 1),
+            self.heads(self.v(memory), 0),
+        )
         mixed = functional.scaled_dot_product_attention(*sides, seen, enable_gqa=True)
         return self.o(mixed.permute(2, 0, 1, 3).flatten(2)) * seen.any(3).permute(2, 0, 1)
 
@@ -113,7 +117,9 @@ class Transformers(Case):
     def test_multihead_attention(self):
         for memory, bias in ((0, True), (0, False), (12, True), (5, True), (5, False)):
             with self.subTest(memory=memory, bias=bias):
-                network = nn.MultiheadAttention(12, 3, 0, bias, kdim=memory or 12, vdim=memory or 12)
+                network = nn.MultiheadAttention(
+                    12, 3, 0, bias, kdim=memory or 12, vdim=memory or 12
+                )
 
                 def forward(x, live, network=network, memory=memory):
                     return network(x[..., :12], *[x[..., -memory:]] * 2, ~live.T)[0]

@@ -28,7 +28,8 @@ widths widths_in(const json& layer) {
                                  layer.value("rotary", 0U), layer.value("bias", true), 0,
                                  layer.value("cross", false), layer.value("masked", false)});
     widths all;
-    for (const std::size_t size : layer.value("widths", json::array())) all.values.emplace_back(size);
+    for (const std::size_t size : layer.value("widths", json::array()))
+        all.values.emplace_back(size);
     return all;
 }
 
@@ -60,7 +61,8 @@ std::vector<pytorch::submodule> modules_in(const json& list) {
     for (const json& entry : list) {
         const std::string name = entry.is_string() ? entry : entry.at("name");
         if (entry.contains("repeated"))
-            all.push_back(pytorch::repeated(entry.at("repeated"), name, modules_in(entry.at("of"))));
+            all.push_back(
+                pytorch::repeated(entry.at("repeated"), name, modules_in(entry.at("of"))));
         else if (entry.contains("of"))
             all.push_back(pytorch::projections(name, modules_in(entry.at("of"))));
         else

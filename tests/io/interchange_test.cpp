@@ -49,6 +49,40 @@ void load(tagger& model, const tensor_file& file,
     pytorch::load(model, stream, options);
 }
 
+TEST_CASE("a file on disk is read in bands, and all of them are checked before any is taken") {
+    using tied = nnet::model<sequential<nnet::input<1>, nnet::shared<0, nnet::embedding<700, 101>>,
+                                        nnet::shared<0, nnet::linear<700>>>>;
+    const scratch_folder folder;
+    const tied original{nnet::seed{1}};
+    tied copy{nnet::seed{2}};
+    const std::vector<float> before = copy.parameters().flat();
+    const std::vector<pytorch::submodule> names{pytorch::repeated(2, "use.{}", {""})};
+    pytorch::save(original, folder / "good", {names});
+    const auto refusal = [&](const auto& spoil, const std::vector<std::string>& ignored = {}) {
+        tensor_file file = nnet::detail::read_tensor_file(folder / "good");
+        spoil(file.tensors);
+        const auto path = folder / "bad";
+        save_tensor_file(file, path);
+        return complaint([&] { pytorch::load(copy, path, {names, ignored}); });
+    };
+    const std::size_t last = 4 * (before.size() - 1);
+    check_mentions(refusal([&](auto& all) { all["use.1.weight"].bytes[last] ^= 1; }), "untied");
+    check_mentions(
+        refusal([&](auto& all) { all["use.0.weight"].bytes.replace(last, 4, "\xFF\xFF\xFF\x7F"); }),
+        "not finite");
+    const auto add_others = [](auto& all) {
+        all["use.12.mask"] = all["use.x.mask"] = all["use.0.weight"];
+    };
+    const std::string unused = refusal(add_others, {"use.{}.mask"});
+    check_mentions(unused, "unused \"use.x.mask\"");
+    CHECK(unused.find("use.12") == std::string::npos);
+    CHECK(copy.parameters().flat() == before);
+    pytorch::load(copy, folder / "good", {names});
+    CHECK(copy.parameters().flat() == original.parameters().flat());
+    check_mentions(complaint<nnet::argument_error>([] { pytorch::repeated(2, "use", {}); }),
+                   "expected {}");
+}
+
 /// A user's layer with the name of one of nnet's, one whose name is no text, and one like JSON.
 // clang-format off
 struct layer_norm : test::quadratic {};

@@ -81,7 +81,8 @@ layout random_layout(generator& random, bool causal) {
     made.heads = options.key_value_heads * random.size(1, 2);
     made.width = made.heads * 2 * random.size(1, 4);
     options.rotary = chance() ? 1000 : 0;
-    if (chance()) options.head_width = random.size(1, longest / 4 + 2) * (options.rotary > 0 ? 2 : 1);
+    if (chance())
+        options.head_width = random.size(1, longest / 4 + 2) * (options.rotary > 0 ? 2 : 1);
     if (chance()) options.window = random.size(1, longest / 2);
     options.bias = !chance();
     options.cross = chance();
@@ -157,7 +158,9 @@ table in_random_chunks(const subject& model, const table& input, std::size_t str
         for (std::size_t s = 0; s < streams; ++s)
             lengths[s] = std::min(random.size(0, most), frames - done[s]);
         const auto whole_row = [&](std::size_t row) { return row + done[row % streams] * streams; };
-        const auto is_live = [&](std::size_t row) { return row / streams < lengths[row % streams]; };
+        const auto is_live = [&](std::size_t row) {
+            return row / streams < lengths[row % streams];
+        };
         const nnet::matrix<float> chunk{
             tabulate({most * streams, input.columns()}, [&](std::size_t row, std::size_t column) {
                 return is_live(row) ? input(whole_row(row), column) : not_a_number;
@@ -179,8 +182,8 @@ TEST_CASE("with a key-value cache, any chunks give what the whole sequence gives
         const subject model = form.model(0.5F);
         const table input = form.input(2 * random.size(longest / 2, longest), random);
         nnet::workspace work{model, nnet::max_rows{input.rows()}};
-        const table whole =
-            exact(model.forward(nnet::matrix<float>{input}, work, nnet::row_info<>{.streams = 2})[0]);
+        const table whole = exact(
+            model.forward(nnet::matrix<float>{input}, work, nnet::row_info<>{.streams = 2})[0]);
         CHECK(error(in_random_chunks(model, input, 2, random), whole) <= float_tolerance);
     }
 }
@@ -197,7 +200,8 @@ TEST_CASE("a frame that sees no other gives zeros, whatever the biases") {
     CHECK(error(exact(all.output.row(1)), table(1, 4)) > 0.01);
 }
 
-TEST_CASE("a stream that would outgrow its cache or its positions is refused, and stays as it was") {
+TEST_CASE(
+    "a stream that would outgrow its cache or its positions is refused, and stays as it was") {
     const subject model = layout{1, 4, {.causal = true}, true}.model();
     nnet::workspace work{model, nnet::max_rows{longest + 1}};
     nnet::stream_state state{model, {.frames = 3}};
@@ -205,8 +209,9 @@ TEST_CASE("a stream that would outgrow its cache or its positions is refused, an
     const nnet::row_info<> carried{.state = &state};
     model.forward(input, work, carried);
     const table before = exact(state.get(4));
-    CHECK_REFUSED("layer 4 (attention): its key-value cache holds 3 frames, but stream 0 would have 4",
-                  model.forward(input, work, carried));
+    CHECK_REFUSED(
+        "layer 4 (attention): its key-value cache holds 3 frames, but stream 0 would have 4",
+        model.forward(input, work, carried));
     CHECK(error(exact(state.get(4)), before) == 0);
     CHECK(state.get(1)(0, 0) == 2);
     const std::vector<std::uint8_t> resets{1};
@@ -268,6 +273,39 @@ TEST_CASE("rotary positions stay exact late in a stream") {
     const nnet::row_info<> carried{.state = &state};
     CHECK(error(exact(model.forward(input, work, carried)[0].row(7)), early) < 5e-3);
     CHECK_REFUSED("has 16777216 positions", model.forward(input, work, carried));
+}
+
+TEST_CASE("fit trains a transformer on ragged sequences, and scores them alike in chunks") {
+    using namespace nnet;
+    using echo = sequential<input<1>, embedding<4, 16>, learnt_positions<12>,
+                            residual<with_epsilon<rms_norm, 1e-3>, causal_attention<2>>, affine<4>>;
+    generator random{7};
+    std::vector<std::vector<std::int32_t>> texts(64);
+    std::vector<std::vector<int>> firsts;
+    for (auto& text : texts) {
+        text = random.labels(random.size(2, 12), 4);
+        firsts.emplace_back(text.size(), text[0]);
+    }
+    model<echo> learner{seed{1}};
+    CHECK(learner.layer<2>().epsilon == 1e-3F);
+    trainer teacher{
+        learner, cross_entropy<scores::logits>{}, adam{.learn_rate = 0.02F}, {.batch = 16}};
+    teacher.fit(sequences{texts, firsts}, {.epochs = 12});
+    const loss_statistics whole = teacher.evaluate(sequences{texts, firsts});
+    CHECK(whole.accuracy() > 0.99);
+    const double in_chunks =
+        teacher.evaluate(sequences{texts, firsts, {.chunk = 5}}).average_loss();
+    CHECK(error(in_chunks, whole.average_loss()) <= float_tolerance);
+}
+
+TEST_CASE("cross_attention and masked put their branches before one layer") {
+    using namespace nnet;
+    using memory = sequential<recall<"all">, slice_columns<4, 5>>;
+    using mask = sequential<recall<"all">, slice_columns<9, 1>>;
+    const model<sequential<input<10>, remember<"all">, slice_columns<0, 4>,
+                           masked<cross_attention<2, memory>, mask>>>
+        typed{seed{1}};
+    CHECK(typed.layers()[4] == layout{2, 4, {.cross = true, .masked = true}}.model().layers()[4]);
 }
 
 TEST_CASE("attention refuses sizes that do not fit") {

@@ -97,8 +97,9 @@ TEST_CASE("int8 serves tables, attention, recurrent layers and convolutions") {
     generator random{2};
     check_close<sequential<image<9, 8, 3>, conv2d<16, 3>, batch_norm, relu,
                            conv2d<18, 3, conv2d_options{.padding = 1}>, conv2d<6, 3, grouped>,
-                           transposed_conv2d<4, 3, grouped>, conv2d<4, 3, conv2d_options{.groups = depthwise}>,
-                           conv2d<5, 1>, transposed_conv2d<2, 2, sparse>>>(random.floats(2, 216));
+                           transposed_conv2d<4, 3, grouped>,
+                           conv2d<4, 3, conv2d_options{.groups = depthwise}>, conv2d<5, 1>,
+                           transposed_conv2d<2, 2, sparse>>>(random.floats(2, 216));
 }
 
 } // namespace

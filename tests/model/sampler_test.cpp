@@ -23,7 +23,8 @@ table frequencies(const nnet::sampling_options& options, bool as_logits = true) 
     nnet::sampler choose{nnet::seed{1}, options};
     table counts(1, shares.size());
     for (int draw = 0; draw < 10000; ++draw) {
-        const auto token = as_logits ? choose.from_logits(logits) : choose.from_probabilities(shares);
+        const auto token =
+            as_logits ? choose.from_logits(logits) : choose.from_probabilities(shares);
         counts(0, static_cast<std::size_t>(token)) += 1e-4;
     }
     return counts;
@@ -75,7 +76,8 @@ TEST_CASE("a sampler refuses what is no distribution") {
     CHECK_REFUSED("call from_logits", choose.from_probabilities(std::vector{1.0F, -2.0F}));
     for (const float bad : {float_nan, float_infinity})
         CHECK_THROWS_WITH_AS(choose.from_logits(std::vector{0.0F, bad}),
-                             doctest::Contains("the output for token 1 is"), nnet::non_finite_error);
+                             doctest::Contains("the output for token 1 is"),
+                             nnet::non_finite_error);
 }
 
 } // namespace

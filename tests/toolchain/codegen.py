@@ -29,6 +29,11 @@ ALL_LAYERS = """nnet::sequential<nnet::input<5>,
     nnet::relu6, nnet::hard_sigmoid, nnet::hard_swish, nnet::gelu_tanh, nnet::mish,
     nnet::remember<"skip">, nnet::product<nnet::tanh, nnet::sigmoid>, nnet::slice_columns<0, 4>,
     nnet::sum<nnet::sequential<>, nnet::recall<"skip">>,
+    nnet::learnt_positions<6>, nnet::sinusoidal_positions<100>, nnet::attention<2>,
+    nnet::concat<nnet::sequential<>, nnet::recall<"skip">, nnet::linear<1>>,
+    nnet::attention<4, nnet::attention_options{.causal = true, .window = 3, .key_value_heads = 2,
+        .head_width = 6, .rotary = 50, .bias = false, .dropout = 0.1, .cross = true,
+        .masked = true}>,
     nnet::split<nnet::log_softmax,
         nnet::concat<nnet::mean_over_time, nnet::max_over_time, nnet::first_frame,
             nnet::last_frame>,
@@ -86,7 +91,7 @@ with Checks() as check:
     build_and_run(
         "writer",
         "#include <nnet/io/safetensors.hpp>\n#include <nnet/images.hpp>\n"
-        "#include <nnet/layer/mish.hpp>\n#include <nnet/sequences.hpp>\n"
+        "#include <nnet/layer/mish.hpp>\n#include <nnet/transformers.hpp>\n"
         f'int main() {{ nnet::save(nnet::model<{ALL_LAYERS}>{{nnet::seed{{1}}}}, "all");'
         f'nnet::save(nnet::model<{IMAGE_LAYERS}>{{nnet::seed{{1}}}}, "images"); }}',
     )

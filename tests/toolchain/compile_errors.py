@@ -32,6 +32,14 @@ MISTAKES = {
         MODEL.format("image<8, 8, 6>, conv2d<8, 3, {.groups = 4}>"),
         r"layer<0>::has_channels<6>::which_do_not_divide_into_groups<4>",
     ),
+    "heads that do not divide the width": (
+        MODEL.format("input<10>, relu, causal_attention<4>"),
+        r"layer<1>::has_heads<4>::which_do_not_divide_the_width<10>",
+    ),
+    "a mask of two columns": (
+        MODEL.format("input<4>, masked<attention<2>, linear<2>>"),
+        r"and a mask of one column",
+    ),
     "a residual of another size": (
         MODEL.format("image<8, 8, 2>, residual<conv2d<2, 3>>"),
         r"layer<1>::expects_image<8, 8>::but_is_given<6, 6>",
@@ -102,7 +110,9 @@ if shutil.which("clang++-19") and "clang++-19" not in COMPILER[-1]:
 
 def with_precompiled_header(number: int, compiler: list[str]) -> list[str]:
     """The command for a program, which then need not parse the headers."""
-    header = write(f"all_{number}.hpp", "#include <nnet/images.hpp>\n")
+    header = write(
+        f"all_{number}.hpp", "#include <nnet/images.hpp>\n#include <nnet/transformers.hpp>\n"
+    )
     run(*compiler, *BASE_FLAGS, "-x", "c++-header", header, "-o", f"{header}.gch")
     return [*compiler, *BASE_FLAGS, "-include", str(header), "-fsyntax-only"]
 

@@ -85,7 +85,9 @@ inline std::vector<known_layer> known_layers() {
     add_layers(all,
                runtime<without_weights<layer_norm>, without_weights<rms_norm>, scalar_prelu>{});
     add_layers(all, runtime<mean_over_time, max_over_time, first_frame, last_frame>{});
-    add_layers(all, runtime<attention<dynamic>, learnt_positions<dynamic>, sinusoidal_positions<dynamic>>{});
+    add_layers(
+        all,
+        runtime<attention<dynamic>, learnt_positions<dynamic>, sinusoidal_positions<dynamic>>{});
     add_layers(
         all, runtime<identity, relu, leaky_relu<>, gelu, silu, log_softmax, class_softmax<dynamic>,
                      layer_norm, embedding<dynamic, dynamic>, dropout<0.5, scaling::at_evaluation>,

@@ -37,7 +37,9 @@ std::string listed(const auto& values) {
     return list;
 }
 
-/// In `type`, $o stands for the output's width, $s for the sizes, $f for a splice's offsets, $v for the settings, in the order of their names, and $a for attention's arguments. image_types.hpp has $c, $p and $r.
+/// In `type`, $o stands for the output's width, $s for the sizes, $f for a splice's offsets, $v for
+/// the settings, in the order of their names, and $a for attention's arguments. image_types.hpp has
+/// $c, $p and $r.
 struct spelling {
     std::string_view name;
     std::string_view type;
@@ -158,7 +160,8 @@ inline std::string type_of(const layer_record& layer, needs& wanted) {
     wanted.images =
         wanted.images || known >= std::ranges::find(spellings, "conv1d", &spelling::name);
     wanted.sequences = wanted.sequences || name.ends_with("_over_time") || name.ends_with("_frame");
-    wanted.transformers = wanted.transformers || name == "attention" || name.ends_with("_positions");
+    wanted.transformers =
+        wanted.transformers || name == "attention" || name.ends_with("_positions");
     wanted.mish = wanted.mish || name == "mish";
     std::string type = text("nnet::", known->type);
     for (std::size_t place = 0; (place = type.find('$', place)) != std::string::npos;)

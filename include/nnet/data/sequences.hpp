@@ -139,8 +139,9 @@ private:
         for (std::size_t layer = 0; const graph_node& node : runner.graph().nodes) {
             for (stream_state<Backend>& state : states_)
                 if (node.time.state_width > 0)
-                    visit(runner.kernels(node.site), matrix_view{inside(state).layers[layer].data(),
-                                                                 streams_, inside(state).width(layer)});
+                    visit(runner.kernels(node.site),
+                          matrix_view{inside(state).layers[layer].data(), streams_,
+                                      inside(state).width(layer)});
             ++layer;
         }
     }

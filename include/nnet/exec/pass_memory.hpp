@@ -115,7 +115,8 @@ public:
     }
 
     matrix_view<scalar> kept_state(std::size_t layer) {
-        return {states_[layer].values.data(), states_[layer].size.rows, states_[layer].size.columns};
+        return {states_[layer].values.data(), states_[layer].size.rows,
+                states_[layer].size.columns};
     }
 
     /// It stands in for noise, so its zeros are put below every rate, even a rate of 0.

@@ -80,9 +80,10 @@ void check_positions(pass_memory<Backend>& memory, std::size_t layer, shape fram
     for (std::size_t stream = 0; stream < streams; ++stream) {
         if (state != nullptr && stream % counts.size() == 0) {
             const std::size_t count = std::min(counts.size(), streams - stream);
-            state->kernels(layer).download(
-                matrix_view{counts.data(), count, 1},
-                state->view(layer).slice_rows(stream, count).slice_columns(state->width(layer) - 1, 1));
+            state->kernels(layer).download(matrix_view{counts.data(), count, 1},
+                                           state->view(layer)
+                                               .slice_rows(stream, count)
+                                               .slice_columns(state->width(layer) - 1, 1));
         }
         const bool is_reset = !info.resets.empty() && info.resets[stream] != 0;
         const std::size_t all =
@@ -118,7 +119,8 @@ void begin_streams(pass_memory<Backend>& memory, std::size_t streams, std::size_
     if (info.state == nullptr || memory.plan.options.order == 0) return;
     for (std::size_t layer = 0; layer < network.nodes.size(); ++layer)
         if (const graph_node& node = network.nodes[layer]; node.time.recalls_state)
-            memory.sites[node.site].keep_state(layer, state_behind<Backend>(info.state).view(layer));
+            memory.sites[node.site].keep_state(layer,
+                                               state_behind<Backend>(info.state).view(layer));
 }
 
 } // namespace nnet::detail

@@ -70,7 +70,9 @@ packed_weights pack_weights(Model& model) {
                                                           [[maybe_unused]] const Layer& layer) {
         constexpr bool convolves = std::derived_from<Layer, convolution_tag>;
         const bool built = formula_layer<Layer> && !declares_forward<Layer>;
-        only_multiplies.push_back(built || convolves || traits_of<Layer>().attends || cell_form_of<Layer>.gates > 0 ? 1 : 0);
+        only_multiplies.push_back(
+            built || convolves || traits_of<Layer>().attends || cell_form_of<Layer>.gates > 0 ? 1
+                                                                                              : 0);
         if constexpr (convolves)
             filters[index] = packed_filters(kernels_of(tensors.backend), *tensors.graph, index,
                                             tensors.of_layer(index)[0], layer);

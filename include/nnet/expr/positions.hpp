@@ -18,7 +18,8 @@ namespace nnet::detail {
 template <class T>
 struct stream_positions {
     frame_grid<T> grid;
-    /// A stream's row ends with the count of its earlier frames. If empty, every stream starts here.
+    /// A stream's row ends with the count of its earlier frames. If empty, every stream starts
+    /// here.
     matrix_view<const T> state;
 
     [[nodiscard]] NNET_KERNEL_INLINE int before(std::size_t stream) const {
@@ -58,7 +59,8 @@ struct position_rows : expr::operand<position_rows<T>> {
     }
 };
 
-/// The reverse of `position_rows`: for each position, the sum of the rows of `slopes` that are there.
+/// The reverse of `position_rows`: for each position, the sum of the rows of `slopes` that are
+/// there.
 template <class T>
 struct position_sums : expr::operand<position_sums<T>> {
     static constexpr unsigned features = feature::by_column;
@@ -94,11 +96,11 @@ struct position_angles : expr::operand<position_angles<T>> {
     NNET_KERNEL_INLINE auto operator()(const cursor<Lanes>& here) const {
         const int position = positions.of(positions.grid.place_of(here.row));
         const int laps = position / lap;
-        return Lanes::apply(op::add{},
-                            Lanes::apply(op::multiply{}, Lanes::broadcast(position - laps * lap),
-                                         here.lanes.load(&steps(0, 0))),
-                            Lanes::apply(op::multiply{}, Lanes::broadcast(laps),
-                                         here.lanes.load(&steps(1, 0))));
+        return Lanes::apply(
+            op::add{},
+            Lanes::apply(op::multiply{}, Lanes::broadcast(position - laps * lap),
+                         here.lanes.load(&steps(0, 0))),
+            Lanes::apply(op::multiply{}, Lanes::broadcast(laps), here.lanes.load(&steps(1, 0))));
     }
 };
 
@@ -130,8 +132,9 @@ struct turn_heads {
             T* const head = &heads(here.row, first);
             const auto x = here.lanes.load(head);
             const auto y = here.lanes.load(head + half);
-            here.lanes.store(head, Lanes::apply(op::subtract{}, Lanes::apply(op::multiply{}, x, cos),
-                                                Lanes::apply(op::multiply{}, y, sin)));
+            here.lanes.store(head,
+                             Lanes::apply(op::subtract{}, Lanes::apply(op::multiply{}, x, cos),
+                                          Lanes::apply(op::multiply{}, y, sin)));
             here.lanes.store(head + half,
                              Lanes::apply(op::add{}, Lanes::apply(op::multiply{}, y, cos),
                                           Lanes::apply(op::multiply{}, x, sin)));

@@ -23,7 +23,8 @@ void initialise(tensor_storage<Backend>& parameters, seed origin) {
             for_each_band(slot.declared, [&](std::size_t first, std::size_t count) {
                 matrix<typename Backend::scalar> values(1, count);
                 for (std::size_t element = first; auto& value : values.flat())
-                    value = std::fma(initial.spread, 2 * key[element++].uniform() - 1, initial.centre);
+                    value =
+                        std::fma(initial.spread, 2 * key[element++].uniform() - 1, initial.centre);
                 parameters.set_elements(slot, first, values.flat());
             });
         }

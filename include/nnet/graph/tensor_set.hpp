@@ -57,7 +57,8 @@ inline void for_each_band(const parameter& declared,
     const shape size = declared.shape;
     const bool by_rows = !declared.dimensions || (!declared.dimensions->extents().empty() &&
                                                   declared.dimensions->extents()[0] == size.rows);
-    const std::size_t step = by_rows && size.columns > 0 ? round_up(std::size_t{1} << 16U, size.columns) : size.size();
+    const std::size_t step =
+        by_rows && size.columns > 0 ? round_up(std::size_t{1} << 16U, size.columns) : size.size();
     for (std::size_t first = 0; first < size.size(); first += step)
         visit(first, std::min(step, size.size() - first));
 }
@@ -244,8 +245,9 @@ void copy_tensors(tensor_storage<To>& to, const tensor_storage<From>& from) {
         for_each_band(slot.declared, [&](std::size_t first, std::size_t count) {
             const auto band = downloaded(kernels_of(from.backend_at(slot.site)),
                                          matrix_view{from.view(slot).data() + first, 1, count});
-            to.set_elements(to.graph->slots[index], first,
-                            std::vector<typename To::scalar>(band.flat().begin(), band.flat().end()));
+            to.set_elements(
+                to.graph->slots[index], first,
+                std::vector<typename To::scalar>(band.flat().begin(), band.flat().end()));
         });
         ++index;
     }

@@ -52,14 +52,14 @@ struct wiring_fault {
         columns, ///< A slice needs `expected` columns, but has only those `given`.
         unknown_name,
         depth,
-        nesting, ///< Only a damaged file has this one.
-        heads,   ///< So many `expected` heads do not divide the `given` width.
-        groups,  ///< So many `expected` heads of keys and values do not divide the `given` heads.
+        nesting,  ///< Only a damaged file has this one.
+        heads,    ///< So many `expected` heads do not divide the `given` width.
+        groups,   ///< So many `expected` heads of keys and values do not divide the `given` heads.
         branches, ///< Attention does not read a concat of the `expected` branches, any mask last.
-        image,   ///< `image` says what is wrong.
-        images,  ///< The `expected_image` was not the `given_image`.
-        pixels,  ///< The layer takes no image.
-        size,    ///< The `given_image` is empty or too large.
+        image,    ///< `image` says what is wrong.
+        images,   ///< The `expected_image` was not the `given_image`.
+        pixels,   ///< The layer takes no image.
+        size,     ///< The `given_image` is empty or too large.
     };
 
     cause what = cause::none;

@@ -53,7 +53,8 @@ std::vector<T> blocks_transposed(std::span<const T> values, std::size_t rows, st
 
 enum class order_of : std::uint8_t { files, memory };
 
-/// A band of a tensor's values in one order, from those in the other. They differ for `channels_last`.
+/// A band of a tensor's values in one order, from those in the other. They differ for
+/// `channels_last`.
 template <class T>
 std::vector<T> reordered(std::span<const T> values, const parameter& declared, order_of wanted) {
     const std::vector<std::size_t> shape = stored_shape(declared);
@@ -148,9 +149,8 @@ void set_parameters(tensor_storage<Backend>& to, const tensor_file& file) {
     read_parameters<T>(file, *to.graph, [](const tensor_slot&, std::size_t, std::span<const T>) {});
     to.version.renew();
     read_parameters<T>(file, *to.graph,
-                       [&to](const tensor_slot& slot, std::size_t first, std::span<const T> values) {
-                           to.set_elements(slot, first, values);
-                       });
+                       [&to](const tensor_slot& slot, std::size_t first,
+                             std::span<const T> values) { to.set_elements(slot, first, values); });
 }
 
 } // namespace nnet::detail

@@ -41,14 +41,16 @@ namespace nnet::pytorch {
 template <class Network, class Backend, fusion Fusion>
 void load(model<Network, Backend, Fusion>& target, const std::filesystem::path& path,
           const load_options& options = {}) {
-    detail::torch::restore(target, path.native(), [&] { return detail::open_tensor_file(path); }, options);
+    detail::torch::restore(
+        target, path.native(), [&] { return detail::open_tensor_file(path); }, options);
 }
 
 /// Reads one file and not a byte more. The stream need not be able to seek.
 template <class Network, class Backend, fusion Fusion>
 void load(model<Network, Backend, Fusion>& target, std::istream& in,
           const load_options& options = {}) {
-    detail::torch::restore(target, detail::stream_name, [&] { return detail::read_tensor_file(in); }, options);
+    detail::torch::restore(
+        target, detail::stream_name, [&] { return detail::read_tensor_file(in); }, options);
 }
 
 /// Atomic: if it throws, a file that was there is still whole. Throws `non_finite_error` for a

@@ -67,7 +67,8 @@ inline std::string read_up_to(std::istream& in, std::size_t count) {
     return bytes;
 }
 
-[[noreturn]] inline void refuse_short(std::size_t expected, std::string_view what, std::size_t found) {
+[[noreturn]] inline void refuse_short(std::size_t expected, std::string_view what,
+                                      std::size_t found) {
     fail<file_error>("is cut short: expected ", expected, " bytes of ", what, ", found ", found);
 }
 

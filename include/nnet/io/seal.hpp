@@ -36,7 +36,8 @@ inline std::string checksum_of(const tensor_file& file) {
         add(name);
         add(tensor.type);
         for (const std::size_t extent : tensor.shape) add(text(extent));
-        tensor.read([&crc](std::string_view bytes) { crc.process_bytes(bytes.data(), bytes.size()); });
+        tensor.read(
+            [&crc](std::string_view bytes) { crc.process_bytes(bytes.data(), bytes.size()); });
         crc.process_byte(0);
     }
     return text("crc32:", std::hex, std::setfill('0'), std::setw(8), crc.checksum());

@@ -38,13 +38,15 @@ struct stored_tensor {
     std::size_t place_in_file = 0;
     std::size_t size_in_file = 0;
 
-    /// Calls `visit(bytes)` for consecutive pieces of a run of its bytes. Each holds whole elements.
+    /// Calls `visit(bytes)` for consecutive pieces of a run of its bytes. Each holds whole
+    /// elements.
     void read(function_ref<void(std::string_view)> visit, std::size_t first = 0,
               std::size_t count = std::string::npos) const {
         if (!file) return visit(std::string_view{bytes}.substr(first, count));
         constexpr std::size_t piece = std::size_t{1} << 18U;
         file->seekg(static_cast<std::streamoff>(place_in_file + first));
-        for (count = std::min(count, size_in_file - first); count > 0; count -= std::min(count, piece))
+        for (count = std::min(count, size_in_file - first); count > 0;
+             count -= std::min(count, piece))
             visit(read_exactly(*file, std::min(count, piece), "a tensor"));
     }
 };
@@ -121,9 +123,11 @@ stored_tensor encode_tensor(std::span<const T> values, std::vector<std::size_t> 
             bytes_of(values, [](T value) { return static_cast<Stored>(value); })};
 }
 
-/// Appends a tensor's values, or `count` of them from `first` on. Each is copied, so the bytes need no alignment.
+/// Appends a tensor's values, or `count` of them from `first` on. Each is copied, so the bytes need
+/// no alignment.
 template <class T>
-void decode_tensor(const stored_tensor& tensor, std::vector<T>& values, std::size_t first = 0, std::size_t count = std::string::npos / 8) {
+void decode_tensor(const stored_tensor& tensor, std::vector<T>& values, std::size_t first = 0,
+                   std::size_t count = std::string::npos / 8) {
     const keep_subnormals exact;
     const auto append = [&](auto stored, const auto& convert) {
         const auto decode = [&](std::string_view bytes) {

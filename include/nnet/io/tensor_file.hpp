@@ -167,7 +167,8 @@ inline tensor_file read_tensor_file(const std::filesystem::path& path) {
     return file;
 }
 
-/// Leaves the tensors' bytes in the file until they are read. A pipe cannot seek, and is read whole.
+/// Leaves the tensors' bytes in the file until they are read. A pipe cannot seek, and is read
+/// whole.
 inline tensor_file open_tensor_file(const std::filesystem::path& path) {
     std::error_code ignored; // opening the file reports it
     if (!std::filesystem::is_regular_file(path, ignored)) return read_tensor_file(path);
@@ -179,7 +180,8 @@ inline tensor_file open_tensor_file(const std::filesystem::path& path) {
     in->seekg(0, std::ios::end);
     const std::size_t size = position() - start;
     for (const tensor_place& place : places) {
-        if (place.end > size) refuse_short(place.end - place.begin, place.title, size - place.begin);
+        if (place.end > size)
+            refuse_short(place.end - place.begin, place.title, size - place.begin);
         place.tensor->file = in;
         place.tensor->place_in_file = start + place.begin;
         place.tensor->size_in_file = place.end - place.begin;

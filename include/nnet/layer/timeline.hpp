@@ -25,7 +25,7 @@ struct timeline {
     const T* lengths = nullptr; ///< In the backend's memory, and null if there is no padding.
     /// A row for each stream. Empty if none is carried, and in backward without `recalls_state`.
     matrix_view<T> state = {};
-    T* spare = nullptr;        ///< Scratch memory that all layers use in turn.
+    T* spare = nullptr; ///< Scratch memory that all layers use in turn.
     bool reversed = false;
 
     /// The frame that a recurrence reaches in that step.

@@ -37,13 +37,15 @@ public:
     /// With a backend of `precision::bf16`, the packed weights are half the size.
     template <nnet::backend Backend>
     explicit frozen_model(const model<Network, Backend, Fusion>& trained, const cpu& backend = {})
-        : inside_{std::make_shared<const detail::frozen_parts<model_type>>(trained, backend, detail::kernels_of(backend).products())} {}
+        : inside_{std::make_shared<const detail::frozen_parts<model_type>>(
+              trained, backend, detail::kernels_of(backend).products())} {}
 
     /// The backend gives only the threads.
     template <nnet::backend Backend>
     frozen_model(const model<Network, Backend, Fusion>& trained, quantisation format,
                  const cpu& backend = {})
-        : inside_{std::make_shared<const detail::frozen_parts<model_type>>(trained, backend, *format.products)} {
+        : inside_{std::make_shared<const detail::frozen_parts<model_type>>(trained, backend,
+                                                                           *format.products)} {
         if (backend.precision() != precision::fp32)
             detail::fail("frozen_model: the weights cannot be both int8 and bf16");
     }

@@ -28,7 +28,8 @@ struct frozen_parts {
     packed_weights packed;
 
     frozen_parts(const auto& trained, const cpu& settings, const product_kernels& products)
-        : backend{settings}, model{trained, frozen_cpu{frozen_kernels{kernels_of(settings), products}}} {
+        : backend{settings},
+          model{trained, frozen_cpu{frozen_kernels{kernels_of(settings), products}}} {
         fold_layers(model);
         packed = pack_weights(model);
     }

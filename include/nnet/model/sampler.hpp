@@ -33,27 +33,34 @@ public:
         : key_{detail::key_for(origin, detail::random_use::samples)}, options_{options} {
         detail::check_not_negative("sampler", "temperature", options.temperature);
         if (detail::is_nan(options.top_p) || options.top_p <= 0 || options.top_p > 1)
-            detail::refuse_option("sampler", "a ", "top_p", " above 0 and at most 1", options.top_p);
+            detail::refuse_option("sampler", "a ", "top_p", " above 0 and at most 1",
+                                  options.top_p);
     }
 
     /// From one row on the host, of logits or of log-probabilities. -infinity rules a token out.
     std::int32_t from_logits(const std::ranges::contiguous_range auto& row) {
-        return draw(std::span{row}, [](std::size_t token, double logit) {
-            if (detail::is_finite(logit)) return true;
-            if (detail::is_nan(logit) || !std::signbit(logit)) refuse_value(token, logit);
-            return false;
-        }, [](double logit) { return logit; });
+        return draw(
+            std::span{row},
+            [](std::size_t token, double logit) {
+                if (detail::is_finite(logit)) return true;
+                if (detail::is_nan(logit) || !std::signbit(logit)) refuse_value(token, logit);
+                return false;
+            },
+            [](double logit) { return logit; });
     }
 
     /// From one row of a softmax. It need not sum to 1.
     std::int32_t from_probabilities(const std::ranges::contiguous_range auto& row) {
-        return draw(std::span{row}, [](std::size_t token, double share) {
-            if (!detail::is_finite(share)) refuse_value(token, share);
-            if (share < 0)
-                detail::fail("sampler: token ", token, " has the probability ", share,
-                             "; for logits, call from_logits");
-            return share > 0;
-        }, [](double share) { return std::log(share); });
+        return draw(
+            std::span{row},
+            [](std::size_t token, double share) {
+                if (!detail::is_finite(share)) refuse_value(token, share);
+                if (share < 0)
+                    detail::fail("sampler: token ", token, " has the probability ", share,
+                                 "; for logits, call from_logits");
+                return share > 0;
+            },
+            [](double share) { return std::log(share); });
     }
 
 private:

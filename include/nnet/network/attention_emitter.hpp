@@ -40,17 +40,19 @@ void add_attention(const layer_emitter<Target>& layer) {
                                : projected.columns(query_width, stored_width);
     const operand mixed = value(query_width);
     const operand levels = value(form.heads);
-    ops.add({linear_op_of<attention_op, Target>,
-             layer.layer(),
-             {projected.columns(0, query_width), stored, form.masked ? mask : operand{}},
-             {mixed, levels}});
-    const operand result = project(mixed, form.bias ? value(form.width) : layer.output(), "out_proj");
+    ops.add({.kind = linear_op_of<attention_op, Target>,
+             .layer = layer.layer(),
+             .inputs = {projected.columns(0, query_width), stored, form.masked ? mask : operand{}},
+             .outputs = {levels, mixed},
+             .name = "out_proj"});
+    const operand result =
+        project(mixed, form.bias ? value(form.width) : layer.output(), "out_proj");
     if (form.bias)
         ops.add({.kind = linear_op_of<unseeing_rows_op, Target>,
                  .layer = layer.layer(),
                  .inputs = {result, levels},
                  .outputs = {layer.output()},
-                 .name = "mask"});
+                 .name = "padding"});
 }
 
 } // namespace nnet::detail

@@ -103,9 +103,11 @@ constexpr std::size_t report_fault() {
                   "nnet: attention with a memory or a mask reads a concat of its input, the "
                   "memory, and a mask of one column");
     if constexpr (What == cause::heads)
-        return sizeof(typename layer<Layer>::template has_heads<Expected>::template which_do_not_divide_the_width<Given>);
+        return sizeof(typename layer<Layer>::template has_heads<
+                      Expected>::template which_do_not_divide_the_width<Given>);
     else if constexpr (What == cause::groups)
-        return sizeof(typename layer<Layer>::template has_heads<Given>::template which_do_not_divide_among_key_value_heads<Expected>);
+        return sizeof(typename layer<Layer>::template has_heads<
+                      Given>::template which_do_not_divide_among_key_value_heads<Expected>);
     else if constexpr (What == cause::columns)
         return sizeof(
             typename layer<Layer>::template needs_columns<Expected>::template but_is_given<Given>);

@@ -153,8 +153,8 @@ inline void check_wiring(const wiring_fault& fault) {
         fail("the branches near layer ", fault.layer, " nest more than ", max_fork_depth, " deep");
     case cause::nesting: fail("the branches near layer ", fault.layer, " do not nest");
     case cause::heads:
-        fail("layer ", fault.layer, " has ", fault.expected, " heads, which do not divide the width ",
-             fault.given);
+        fail("layer ", fault.layer, " has ", fault.expected,
+             " heads, which do not divide the width ", fault.given);
     case cause::groups:
         fail("layer ", fault.layer, " has ", fault.given, " heads, which do not divide among ",
              fault.expected, " key-value heads");

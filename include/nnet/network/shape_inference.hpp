@@ -224,7 +224,9 @@ private:
     /// With a memory or a mask, attention gives the width of the first branch of its concat.
     constexpr void attend(wired_layer& layer, const attention_demands& wanted) {
         if (wanted.heads == 0) return refuse(cause::width);
-        if (const std::size_t count = 1 + (wanted.has_memory ? 1U : 0U) + (wanted.has_mask ? 1U : 0U); count > 1) {
+        if (const std::size_t count =
+                1 + (wanted.has_memory ? 1U : 0U) + (wanted.has_mask ? 1U : 0U);
+            count > 1) {
             if (current_ == 0 || result_.layers[current_ - 1].traits.join != join_kind::concat)
                 return refuse(cause::branches, count);
             const layer_sizes branches = result_.sources[current_ - 1];

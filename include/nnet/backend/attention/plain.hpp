@@ -99,10 +99,10 @@ struct weighted_keys : expr::operand<weighted_keys<T>> {
         auto sum = Lanes::broadcast(0);
         for (int position = range.first; position < range.end; ++position)
             if (const T* const key = keys.seen(now, position))
-                sum = Lanes::apply(
-                    op::add{}, sum,
-                    Lanes::apply(op::multiply{}, Lanes::broadcast(own[position - keys.origin(now)]),
-                                 here.lanes.load(key)));
+                sum = Lanes::apply(op::add{}, sum,
+                                   Lanes::apply(op::multiply{},
+                                                Lanes::broadcast(own[position - keys.origin(now)]),
+                                                here.lanes.load(key)));
         return sum;
     }
 };
@@ -204,9 +204,10 @@ private:
             constexpr auto top = expr::row_variable<0>;
             if (levels.size() > 0)
                 levels = levels.slice_rows(first_row, weights.rows()).slice_columns(head, 1);
-            kernels->map(weights.shape(),
-                         assign(weights, key_dots<scalar>{{}, keys(), of(task->queries),
-                                                          task->scale, hidden_score}));
+            kernels->map(
+                weights.shape(),
+                assign(weights,
+                       key_dots<scalar>{{}, keys(), of(task->queries), task->scale, hidden_score}));
             if (levels.size() > 0)
                 kernels->map(weights.shape(), assign(per_row(levels), row_max(weights)));
             kernels->map(
@@ -219,7 +220,7 @@ private:
         void drop(view all) const {
             if (task->dropout.rate > 0)
                 kernels->map(all.shape(), assign(all, all * dropout_factors<scalar>{
-                                                               {}, keys(), task->dropout, head}));
+                                                                {}, keys(), task->dropout, head}));
         }
 
         void mix(const band_keys<scalar>& side, view factors, view to) const {
@@ -242,7 +243,10 @@ private:
         const std::size_t height = band_size(rows) / columns;
         for (std::size_t head = 0; head < task.heads; ++head)
             for (std::size_t first = 0; first < rows; first += height)
-                visit(band{&kernels, &task, head, first,
+                visit(band{&kernels,
+                           &task,
+                           head,
+                           first,
                            {task.room, std::min(height, rows - first), columns}});
     }
 };

@@ -26,8 +26,8 @@ public:
 
     frozen_kernels() = default;
     frozen_kernels(const cpu_kernels& plain, const product_kernels& products) : cpu_kernels{plain} {
- set_products(products);
-}
+        set_products(products);
+    }
 
     void reserve(product_size size) {
         cpu_kernels::reserve(size);

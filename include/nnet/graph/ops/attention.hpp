@@ -70,19 +70,19 @@ private:
         const noise random = here.noise(node.layer);
         const std::size_t depth =
             time.state.size() == 0 ? 0 : (time.state.columns() - 1) / form.cached_width();
-        return {shape_of(form),
-                here.input(node, 0),
-                {{time.grid(), time.state},
-                 here.input(node, 1),
-                 here.input(node, 2),
-                 static_cast<int>(depth),
-                 static_cast<int>(form.cached_width()),
-                 static_cast<int>(form.window),
-                 form.causal ? 1 : 0},
-                1 / std::sqrt(static_cast<double>(form.head_width)),
-                {random.key[random.first_row],
-                 here.training ? here.setting(node.layer, "dropout") : 0},
-                here.memory().room()};
+        return {
+            shape_of(form),
+            here.input(node, 0),
+            {{time.grid(), time.state},
+             here.input(node, 1),
+             here.input(node, 2),
+             static_cast<int>(depth),
+             static_cast<int>(form.cached_width()),
+             static_cast<int>(form.window),
+             form.causal ? 1 : 0},
+            1 / std::sqrt(static_cast<double>(form.head_width)),
+            {random.key[random.first_row], here.training ? here.setting(node.layer, "dropout") : 0},
+            here.memory().room()};
     }
 
     const Context* here_;
@@ -99,8 +99,9 @@ struct attention_room {
     }
 };
 
-/// Its further inputs are forward's two outputs, and the gradient of the first. Its outputs are the
-/// gradients of the one or two values that hold the queries, the keys and the values.
+/// Its further inputs are the heads' outputs, the levels, and the gradient of the former. Its
+/// outputs are the gradients of the one or two values that hold the queries, the keys and the
+/// values.
 struct attention_gradient_op : attention_room {
     static constexpr op_kind kind{.label = "input gradient of "};
     static constexpr bool has_gradient = false;
@@ -122,9 +123,10 @@ struct attention_gradient_op : attention_room {
     }
 };
 
-/// Its outputs are the `attention_results`. Rotary positions turn its inputs where they lie.
+/// Its outputs are the levels and the heads' outputs. Rotary positions turn its inputs where they
+/// lie.
 struct attention_op : attention_room {
-    static constexpr op_kind kind{.is_stencil = true};
+    static constexpr op_kind kind{};
     static constexpr bool has_gradient = true;
 
     template <class Context, class T = typename Context::scalar>
@@ -134,7 +136,7 @@ struct attention_op : attention_room {
         const attention_node<Context> all{here, node, time};
         all.turn(all.own(node.inputs[0]), all.own(node.inputs[1]), 1);
         attention_node<Context>::worker::forward(here.kernels(), all.task,
-                                                 {here.output(node, 0), here.output(node, 1)});
+                                                 {here.output(node, 1), here.output(node, 0)});
         if (time.state.size() == 0) return;
         const key_store<T>& keys = all.task.keys;
         here.kernels().map(keys.chunk.shape(), cache_frames<T>{keys, keys.chunk, time.state, 0});
@@ -147,8 +149,9 @@ struct attention_op : attention_room {
     template <class Target>
     static void add_gradient(gradient_builder& builder, const op_node& node) {
         op_node made{last_op_of<attention_gradient_op, Target>, node.layer, node.inputs};
+        made.name = node.name;
         for (const operand each :
-             {node.outputs[0], node.outputs[1], builder.gradient(node.outputs[0])})
+             {node.outputs[1], node.outputs[0], builder.gradient(node.outputs[1])})
             made.inputs.push_back(each);
         made.outputs.push_back(builder.gradient(builder.ops().whole(node.inputs[0].value)));
         if (node.inputs[1].value != node.inputs[0].value)
@@ -176,7 +179,9 @@ struct unseeing_rows_op {
         builder.add({node.kind,
                      node.layer,
                      {builder.gradient(node.outputs[0]), node.inputs[1]},
-                     {builder.term(node.inputs[0], can_add::no)}});
+                     {builder.term(node.inputs[0], can_add::no)},
+                     1,
+                     node.name});
     }
 };
 

@@ -85,7 +85,8 @@ struct gather_op {
         const auto table = here.input(node, 1);
         const auto output = here.output(node, 0);
         if constexpr (requires { here.kernels().is_quantised(table); })
-            if (here.kernels().is_quantised(table)) return here.kernels().look_up(table, ids, output);
+            if (here.kernels().is_quantised(table))
+                return here.kernels().look_up(table, ids, output);
         here.kernels().map_each([&](const auto& map) {
             for (std::size_t position = 0; position < ids.columns(); ++position) {
                 const auto out = output.slice_columns(position * table.columns(), table.columns());

@@ -105,8 +105,9 @@ private:
     [[nodiscard]] value turned(const value& rows, std::size_t heads) const {
         if (form_.rotary == 0) return rows;
         const std::size_t half = form_.head_width / 2;
-        const value angles = g()("Unsqueeze", {count_.angles(attending::constants(at_->widths(), at_->sizes())),
-                                               g().list({2})});
+        const value angles =
+            g()("Unsqueeze",
+                {count_.angles(attending::constants(at_->widths(), at_->sizes())), g().list({2})});
         const value cos = g()("Cos", {angles});
         const value sin = g()("Sin", {angles});
         const values point = g().split(at_->reshaped(rows, {heads, 2 * half}), extents{half, half});
@@ -137,8 +138,9 @@ private:
     }
 
     [[nodiscard]] value from(const value& all, std::int64_t first, int axis) const {
-        return g()("Slice", {all, g().list({first}),
-                             g().list({std::numeric_limits<std::int64_t>::max()}), g().list({axis})});
+        return g()("Slice",
+                   {all, g().list({first}), g().list({std::numeric_limits<std::int64_t>::max()}),
+                    g().list({axis})});
     }
 
     [[nodiscard]] value with_cache(const value& stored) const {
@@ -153,8 +155,8 @@ private:
         const auto number = [&](const value& list) { return g()("Squeeze", {list}); };
         const value frames = number(g().extent(at_->x(), 0));
         // The chunk's first frame is key 0, so those of the cache are negative.
-        const value keys = g()("Range", {g()("Sub", {frames, number(g().extent(stored, 0))}), frames,
-                                         g().integer(1)});
+        const value keys = g()(
+            "Range", {g()("Sub", {frames, number(g().extent(stored, 0))}), frames, g().integer(1)});
         const value own = first_axes_swapped(g(), at_->frame_numbers());
         const value age = g()("Sub", {own, keys});
         const auto by_stream = [&](const value& column) {
@@ -176,7 +178,8 @@ private:
         return seen;
     }
 
-    [[nodiscard]] value by_heads(const value& rows, std::size_t group, const integers& order) const {
+    [[nodiscard]] value by_heads(const value& rows, std::size_t group,
+                                 const integers& order) const {
         return g()("Transpose",
                    {at_->reshaped(rows, {form_.key_value_heads, group, form_.head_width})},
                    {{"perm", order}});
@@ -195,8 +198,8 @@ private:
         const value weights =
             g()("Softmax", {g()("Where", {g()("Unsqueeze", {seen, g().list({1, 2})}), scores,
                                           g().real(std::numeric_limits<float>::lowest())})});
-        const value mixed =
-            g()("MatMul", {weights, by_heads(g().columns(stored, width, width), 1, {1, 2, 3, 0, 4})});
+        const value mixed = g()(
+            "MatMul", {weights, by_heads(g().columns(stored, width, width), 1, {1, 2, 3, 0, 4})});
         const value rows = at_->reshaped(
             g()("Transpose", {mixed}, {{"perm", integers{3, 0, 1, 2, 4}}}), {form_.query_width()});
         const value count = g().summed(cast_to(g(), element::real, seen), {2});
@@ -205,9 +208,10 @@ private:
                              project(rows, "out_proj."));
         if (!at_->in_chunks()) return output;
         if (form_.window > 0) stored = from(stored, -to_signed(form_.window), 0);
-        return {output,
-                g().side_by_side({count_.after(), g()("Flatten", {first_axes_swapped(g(), stored)})}),
-                dynamic};
+        return {
+            output,
+            g().side_by_side({count_.after(), g()("Flatten", {first_axes_swapped(g(), stored)})}),
+            dynamic};
     }
 
     const export_context* at_;

@@ -29,7 +29,8 @@ struct binding {
 
     /// Its place among the elements of the file's tensor, were that not transposed.
     [[nodiscard]] std::size_t skipped() const {
-        return skipped_outputs * (declared.role == parameter_role::bias ? 1 : declared.shape.columns);
+        return skipped_outputs *
+               (declared.role == parameter_role::bias ? 1 : declared.shape.columns);
     }
 
     [[nodiscard]] std::vector<std::size_t> plain_shape() const {

@@ -46,7 +46,8 @@ public:
     static std::vector<binding> of(const graph& network,
                                    std::span<const pytorch::submodule> given) {
         naming all{network};
-        for (const pytorch::submodule& part : given.empty() ? all.sequential_modules() : unlisted(given))
+        for (const pytorch::submodule& part :
+             given.empty() ? all.sequential_modules() : unlisted(given))
             all.add_module(part);
         if (all.find_next())
             fail("modules: none is left for ", network.title(all.next_),

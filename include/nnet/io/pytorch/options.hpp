@@ -27,7 +27,7 @@ enum class weight_norm : std::uint8_t {
 inline constexpr std::size_t cell = 0;
 
 /// A module with parameters: `"encoder.fc"`, or `{"lstm", 2}`.
-struct submodule { // NOLINT(misc-no-recursion): it copies its members
+struct submodule {          // NOLINT(misc-no-recursion): it copies its members
     std::string name;       ///< Its path in the `state_dict`; empty if it is the whole model.
     std::size_t layers = 1; ///< A recurrent module's `num_layers`.
     /// `bias::no` is `bias=False`, where nnet's layer has biases anyway. They are then zeros.
@@ -93,7 +93,8 @@ inline submodule repeated(std::size_t count, const std::string& path,
     submodule list{path};
     list.is_list = true;
     for (std::size_t index = 0; index < count; ++index) {
-        const std::string own = std::string{path}.replace(mark, number_mark.size(), detail::text(index));
+        const std::string own =
+            std::string{path}.replace(mark, number_mark.size(), detail::text(index));
         for (submodule& each : unlisted(block)) {
             each.name = joined_path(own, each.name);
             list.members.push_back(std::move(each));

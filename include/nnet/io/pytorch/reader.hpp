@@ -30,7 +30,8 @@ namespace nnet::detail::torch {
 inline bool lies_in(std::string_view tensor, std::string_view path) {
     for (std::size_t mark = 0; (mark = path.find(number_mark)) != std::string_view::npos;) {
         if (!tensor.starts_with(path.substr(0, mark))) return false;
-        const std::size_t end = std::min(tensor.find_first_not_of("0123456789", mark), tensor.size());
+        const std::size_t end =
+            std::min(tensor.find_first_not_of("0123456789", mark), tensor.size());
         if (end == mark) return false;
         tensor.remove_prefix(end);
         path.remove_prefix(mark + number_mark.size());
@@ -68,8 +69,10 @@ private:
     reader(const tensor_file& file, const graph& network) : file_{&file}, network_{&network} {}
 
     void note(const char* fault, const std::string& name, const auto&... details) {
-        const std::string line = text("\n  ", fault, " \"", printable(name, 200), "\": ", details...);
-        if (noted_.insert(line).second) faults_ += line; // several layers' tensors may be parts of one
+        const std::string line =
+            text("\n  ", fault, " \"", printable(name, 200), "\": ", details...);
+        if (noted_.insert(line).second)
+            faults_ += line; // several layers' tensors may be parts of one
     }
 
     /// The names of a weight's lengths and directions, if the file has those in its place.
@@ -200,7 +203,8 @@ private:
         if (!all_good) return;
         if (use.names.size() > 1 &&
             !std::ranges::all_of(values_of(use, 0, use.declared.shape.size()), is_finite<T>))
-            return note("unusable", use.names.back(), "a sum is not finite in this backend's precision");
+            return note("unusable", use.names.back(),
+                        "a sum is not finite in this backend's precision");
         const binding& known = *sources_.try_emplace(part_of(use), &use).first->second;
         if (&known == &use) return;
         bool same = true;

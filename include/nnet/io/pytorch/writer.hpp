@@ -34,12 +34,13 @@ inline stored_tensor encode_as(pytorch::dtype type, std::span<const float> value
             })};
 }
 
-/// Turns a binding's values into those of the file's tensor, unless more of its outputs are to come.
-/// They then wait among the `earlier` ones.
+/// Turns a binding's values into those of the file's tensor, unless more of its outputs are to
+/// come. They then wait among the `earlier` ones.
 inline bool complete(const binding& use, std::vector<float>& values, std::vector<float>& earlier) {
     values.insert(values.begin(), earlier.begin(), earlier.end());
     earlier.clear();
-    if (use.all_outputs > 0 && use.skipped_outputs + stored_shape(use.declared)[0] < use.all_outputs) {
+    if (use.all_outputs > 0 &&
+        use.skipped_outputs + stored_shape(use.declared)[0] < use.all_outputs) {
         earlier = values;
         return false;
     }

@@ -103,7 +103,8 @@ struct attending {
         const double glorot = std::sqrt(6 / static_cast<double>(form.width + projected));
         if (form.cross) {
             add("q_proj_weight", "q_proj_bias", {form.query_width(), form.width}, glorot);
-            add("kv_proj_weight", "kv_proj_bias", {2 * form.key_width(), form.memory_width}, glorot);
+            add("kv_proj_weight", "kv_proj_bias", {2 * form.key_width(), form.memory_width},
+                glorot);
         } else {
             add("in_proj_weight", "in_proj_bias", {projected, form.width}, glorot);
         }

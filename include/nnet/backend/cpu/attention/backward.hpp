@@ -49,15 +49,16 @@ private:
         std::fill_n(turned_gradient_, round_up(frames, panel_width) * width, 0.0F);
         const auto mixed = own_rows(results.mixed, frames);
         for (std::size_t query = 0; query < frames; ++query) {
-            levels_[query] = op::max::of(results.levels(row_of(query), head),
-                                         static_cast<float>(least_score));
+            levels_[query] =
+                op::max::of(results.levels(row_of(query), head), static_cast<float>(least_score));
             means_[query] = vector_team{0, width}.reduce(op::add{}, [&](auto part) {
                 return hn::Mul(part.load(&mixed(query, 0)), part.load(dy_ + query * stride));
             });
         }
     }
 
-    /// From scores and the derivatives by the weights, to weights and the derivatives by the scores.
+    /// From scores and the derivatives by the weights, to weights and the derivatives by the
+    /// scores.
     void differentiate(std::size_t query, float* weights, float* slopes) const {
         constexpr float_tag tag;
         const std::size_t count = key_count;

@@ -30,9 +30,9 @@ public:
             run_together(out);
         for (std::size_t query = 0; results.levels.size() > 0 && query < frames + padding.rows();
              ++query)
-            results.levels(row_of(query), head) =
-                query >= frames || sees_nothing(query) ? static_cast<float>(hidden_score)
-                                                       : tops_[query] + std::log(totals_[query]);
+            results.levels(row_of(query), head) = query >= frames || sees_nothing(query)
+                                                      ? static_cast<float>(hidden_score)
+                                                      : tops_[query] + std::log(totals_[query]);
     }
 
 private:
@@ -107,11 +107,11 @@ private:
         for_each_key_block(query, query, [&] {
             float top = tops_[query];
             for (std::size_t key = 0; key < key_count; ++key) {
-                scores_[key] = static_cast<float>(task->scale) *
-                               columns.reduce(op::add{}, [&](auto part) NNET_ALWAYS_INLINE {
-                                   return hn::Mul(part.load(own),
-                                                  part.load(sources[key] + key_column));
-                               });
+                scores_[key] =
+                    static_cast<float>(task->scale) *
+                    columns.reduce(op::add{}, [&](auto part) NNET_ALWAYS_INLINE {
+                        return hn::Mul(part.load(own), part.load(sources[key] + key_column));
+                    });
                 top = op::max::of(top, scores_[key]);
             }
             const float_vector decay = exp_of(lanes::broadcast(tops_[query] - top));

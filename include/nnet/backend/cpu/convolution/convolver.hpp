@@ -37,7 +37,7 @@ struct convolver<Kernels> {
         if constexpr (is_frozen) {
             job.packed = kernels.weights->filters_of(task.layer);
             if (quantised_convolution::serves(kernels, task))
- return quantised_convolution::run(kernels, job, epilogue);
+                return quantised_convolution::run(kernels, job, epilogue);
         } else if (task.pass == convolution_pass::filters) {
             return with_method(task, [&]<class Method>(Method /*method*/) {
                 if constexpr (requires { &Method::sum_gradient; }) {
@@ -57,7 +57,7 @@ struct convolver<Kernels> {
     static aligned_buffer<float> packed(const Kernels& kernels, const convolution_shape& all,
                                         matrix_view<const float> filters) {
         if (quantised_convolution::serves(kernels, all))
- return quantised_convolution::packed(kernels, all, filters);
+            return quantised_convolution::packed(kernels, all, filters);
         aligned_buffer<float> rooms(kernels.threads() * own_room(all));
         aligned_buffer<float> made(filter_layout::of(all).size());
         pack(kernels, {{all, 0, {}, filters}, nullptr, nullptr, rooms.data(), own_room(all)},
@@ -103,7 +103,8 @@ private:
         with_method(all, [&]<class Method>(Method /*method*/) {
             if constexpr (requires { &Method::own_room; }) size = Method::own_room(all);
         });
-        if (is_frozen && !all.is_depthwise()) size = std::max(size, quantised_convolution::own_room(all));
+        if (is_frozen && !all.is_depthwise())
+            size = std::max(size, quantised_convolution::own_room(all));
         return round_up(size, element_alignment);
     }
 };

@@ -28,9 +28,8 @@ public:
     static aligned_buffer<float> packed(const cpu_kernels& kernels, const convolution_shape& all,
                                         matrix_view<const float> filters) {
         std::size_t size = 0;
-        for_each_walk(all, [&](const image_walk& walk) {
-            size += all.groups * size_of(kernels, all, walk);
-        });
+        for_each_walk(
+            all, [&](const image_walk& walk) { size += all.groups * size_of(kernels, all, walk); });
         aligned_buffer<float> made(size);
         float* to = made.data();
         for_each_walk(all, [&](const image_walk& walk) {
@@ -63,7 +62,8 @@ public:
                 const std::size_t half = own_room(job) / 2;
                 patches.gather(part.row, part.rows, room);
                 kernels.products().quantised->multiply(
-                    {{room, part.rows, patches.depth(), patch_gatherer::stride_for(patches.depth())},
+                    {{room, part.rows, patches.depth(),
+                      patch_gatherer::stride_for(patches.depth())},
                      weights + group * size,
                      job.targets(),
                      part,

@@ -141,7 +141,8 @@ inline void multiply_quantised(const quantised_product& job,
 /// Weights that were not packed stay floats.
 inline void compute_quantised(const product& job, const block& part, product_scratch& scratch) {
     if (job.b.prepacked == nullptr || job.a.transposed)
-        return block_product<fp32_terms>::compute({job.a, {job.b.view, job.b.transposed}, job.epilogue}, part, scratch);
+        return block_product<fp32_terms>::compute(
+            {job.a, {job.b.view, job.b.transposed}, job.epilogue}, part, scratch);
     multiply_quantised(
         {job.a.view.slice_rows(part.row, part.rows), job.b.prepacked, job.b.columns(), part,
          scratch.left},

@@ -1,9 +1,9 @@
 // Rounds weights and inputs to bytes, and lays them out for the tile kernel. A word is four
 // neighbouring terms of one sum.
 //
-// A panel of weights is a row of scales, one for each output, and then a row for each word. A row of
-// inputs is cut into blocks, so that one large value spoils only its neighbours. Each block is its
-// scale, the number that its sums start from, and its words.
+// A panel of weights is a row of scales, one for each output, and then a row for each word. A row
+// of inputs is cut into blocks, so that one large value spoils only its neighbours. Each block is
+// its scale, the number that its sums start from, and its words.
 #pragma once
 
 #include <algorithm>
