@@ -57,8 +57,12 @@ NNET_ALWAYS_INLINE inline float_vector add_product(float_vector a, float_vector 
 enum class left_order : std::uint8_t { any, by_rows, by_depth };
 
 /// With 16 registers a word takes so few cycles that each further instruction counts. So there the
-/// loop is unrolled, and compiled for each order.
-constexpr bool unrolls_tiles = vector_registers == 16 && lane_count > 1;
+/// loop is unrolled, and compiled for each order. With 32 that pays when a second thread shares the
+/// core, and only the full tile is worth the compiler's time.
+template <std::size_t Rows, std::size_t Vectors>
+constexpr bool unrolls_tile = lane_count > 1 &&
+                              (vector_registers == 16 ? Rows * Vectors >= 8
+                                                      : Rows == 6 && Vectors == 4);
 
 /// sums[r][c] += a[r] b[c].
 template <class Terms, std::size_t Rows, std::size_t Vectors>
@@ -145,7 +149,7 @@ void multiply_strip(const strip_product& strip) {
     std::size_t row = 0;
     const auto take = [&]<std::size_t Rows>(index_constant<Rows> /*height*/) {
         if (row + Rows > strip.rows) return;
-        if constexpr (!unrolls_tiles || Rows * Vectors < 8)
+        if constexpr (!unrolls_tile<Rows, Vectors>)
             row = multiply_tiles<Terms, Rows, Vectors, left_order::any>(strip, row);
         else if (strip.a_depth_step == 1)
             row = multiply_tiles<Terms, Rows, Vectors, left_order::by_rows>(strip, row);

@@ -104,11 +104,13 @@ protected:
 
     /// Frames lie so far apart that they would crowd into a few sets of the cache.
     void gather(std::size_t column, float* to) const {
-        for (std::size_t key = 0; key < key_count; ++key)
-            vector_team{0, width}.sweep([&](auto part) NNET_ALWAYS_INLINE {
+        const std::size_t count = key_count;
+        const std::size_t step = stride;
+        vector_team{0, width}.sweep([&](auto part) NNET_ALWAYS_INLINE {
+            for (std::size_t key = 0; key < count; ++key)
                 hn::Store(part.load(sources[key] + column), float_tag{},
-                          to + key * stride + part.column);
-            });
+                          to + key * step + part.column);
+        });
     }
 
     /// Calls `visit(run)` for the queries that see some of the block's keys.
