@@ -121,7 +121,9 @@ struct turn_heads {
     matrix_view<T> heads;
     double direction = 1;
 
+    /// A GPU's thread takes one column and not a quad, whose sines and cosines would spill.
     template <class Lanes>
+        requires(!requires { Lanes::width; })
     NNET_KERNEL_INLINE void operator()(cursor<Lanes>& here) const {
         const auto angle = angles(here);
         const auto cos = Lanes::apply(op::cos{}, angle);

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <ranges>
 #include <span>
 #include <vector>
@@ -92,7 +93,7 @@ private:
     }
 
     std::int32_t choose() {
-        const candidate best = *std::min_element(candidates_.begin(), candidates_.end());
+        const candidate best = std::ranges::min(candidates_, std::less{});
         if (options_.temperature == 0) return best.token;
         std::span kept{candidates_};
         if (options_.top_k > 0 && options_.top_k < kept.size())

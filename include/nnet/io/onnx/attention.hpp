@@ -79,8 +79,7 @@ inline exported export_sinusoidal_positions(const export_context& at) {
     const frame_counter count{at, at.in_chunks() ? at.state(1) : value{}};
     const matrix<float> steps = sinusoidal_positions<>::constants(at.widths(), at.sizes());
     const value angles = count.angles(steps);
-    const value is_cosine = g("Greater", {count.row_of(steps, 2), g.real(0)});
-    const value waves = g("Where", {is_cosine, g("Cos", {angles}), g("Sin", {angles})});
+    const value waves = g("Sin", {g("Add", {angles, count.row_of(steps, 2)})});
     return count.with_count(at.without_padding(g("Add", {at.x(), waves})));
 }
 

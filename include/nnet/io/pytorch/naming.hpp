@@ -132,6 +132,10 @@ private:
             fail("modules: \"", printable(part.name), "\" is given as ",
                  part.transposed ? "a transposed product" : "attention", ", but meets ",
                  network_->title(layer));
+        add_tensors(layer, part, suffix);
+    }
+
+    void add_tensors(std::size_t layer, const pytorch::submodule& part, const std::string& suffix) {
         const auto path = [&](std::string_view tensor) {
             return joined_path(part.name, text(tensor, suffix));
         };

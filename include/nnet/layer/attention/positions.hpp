@@ -3,8 +3,8 @@
 
 #include <array>
 #include <cstddef>
+#include <numbers>
 #include <string_view>
-#include <type_traits>
 
 #include "nnet/backend/backend.hpp"
 #include "nnet/core/matrix.hpp"
@@ -84,14 +84,14 @@ struct sinusoidal_positions {
         return {.state_width = 1, .positions = detail::max_frames};
     }
 
-    /// The steps of the angles, and a row that is 1 in the columns of the cosines.
+    /// The steps of the angles, and a row of phases, which make every other sine a cosine.
     static matrix<float> constants(layer_widths widths, layer_sizes given) {
         matrix<float> all(3, widths.input);
         for (std::size_t column = 0; column < widths.input; ++column) {
             detail::set_frequency(all, column, given[0],
                                   static_cast<double>(column - column % 2) /
                                       static_cast<double>(widths.input));
-            all(2, column) = static_cast<float>(column % 2);
+            all(2, column) = column % 2 == 0 ? 0 : std::numbers::pi_v<float> / 2;
         }
         return all;
     }
@@ -99,8 +99,7 @@ struct sinusoidal_positions {
     template <class T>
     static void forward(const auto& pass, const timeline<T>& time) {
         const detail::position_angles<T> angle{{}, {time.grid(), time.state}, pass.constants};
-        const auto wave =
-            where(per_column(pass.constants.slice_rows(2, 1)) > expr::zero, cos(angle), sin(angle));
+        const auto wave = sin(angle + per_column(pass.constants.slice_rows(2, 1)));
         evaluate(pass.backend, pass.output, where(time.live(), pass.input + wave, expr::zero));
         detail::count_frames(detail::kernels_of(pass.backend), time);
     }

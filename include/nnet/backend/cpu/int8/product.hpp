@@ -25,15 +25,34 @@ struct byte_strip {
     const float* end = nullptr;   ///< and where those end.
 };
 
+NNET_ALWAYS_INLINE inline int_vector word_at(const float* place) {
+    return hn::BitCast(int_tag{}, hn::Set(float_tag{}, *place));
+}
+
+/// sums[r][c] += the dot product of row r's word with column c's.
+template <std::size_t Rows, std::size_t Vectors>
+NNET_ALWAYS_INLINE inline void add_word(const float* word, std::size_t row_size,
+                                        const float* weights,
+                                        std::array<int_vector, Rows * Vectors>& sums) {
+    std::array<int_vector, Vectors> right; // NOLINT(*-member-init): set below
+#pragma GCC unroll 4
+    for (std::size_t v = 0; v < Vectors; ++v)
+        right[v] = hn::BitCast(int_tag{}, hn::Load(float_tag{}, weights + v * lane_count));
+#pragma GCC unroll 8
+    for (std::size_t r = 0; r < Rows; ++r) {
+        const int_vector inputs = word_at(word + r * row_size);
+#pragma GCC unroll 4
+        for (std::size_t v = 0; v < Vectors; ++v)
+            sums[r * Vectors + v] = add_byte_dots(inputs, right[v], sums[r * Vectors + v]);
+    }
+}
+
 /// Sums are exact within a block, and floats from one block to the next.
 template <std::size_t Rows, std::size_t Vectors>
 [[gnu::noinline]] void multiply_byte_tile(byte_strip& strip, std::size_t first_row) {
     constexpr float_tag tag;
     constexpr std::size_t stride = Vectors * lane_count;
     constexpr std::size_t line = cache_line / sizeof(float);
-    const auto word_at = [](const float* place) NNET_ALWAYS_INLINE {
-        return hn::BitCast(int_tag{}, hn::Set(float_tag{}, *place));
-    };
     const std::size_t row_size = strip.row_size;
     const float* block = strip.inputs + first_row * row_size;
     const float* weights = strip.panel + stride;
@@ -64,17 +83,7 @@ template <std::size_t Rows, std::size_t Vectors>
                 for (std::size_t done = 0; done < stride; done += line)
                     __builtin_prefetch(weights + 64 * line + done, 0, 2);
             }
-            std::array<int_vector, Vectors> right; // NOLINT(*-member-init): set below
-#pragma GCC unroll 4
-            for (std::size_t v = 0; v < Vectors; ++v)
-                right[v] = hn::BitCast(int_tag{}, hn::Load(tag, weights + v * lane_count));
-#pragma GCC unroll 8
-            for (std::size_t r = 0; r < Rows; ++r) {
-                const int_vector inputs = word_at(word + r * row_size);
-#pragma GCC unroll 4
-                for (std::size_t v = 0; v < Vectors; ++v)
-                    sums[r * Vectors + v] = add_byte_dots(inputs, right[v], sums[r * Vectors + v]);
-            }
+            add_word<Rows, Vectors>(word, row_size, weights, sums);
             weights += stride;
         }
 #pragma GCC unroll 32
