@@ -106,7 +106,8 @@ void begin_streams(pass_memory<Backend>& memory, std::size_t streams, std::size_
     const graph& network = *memory.graph;
     for (std::size_t layer = 0; layer < network.nodes.size(); ++layer)
         if (network.nodes[layer].time.positions > 0)
-            check_positions(memory, layer, {rows / streams, streams}, info);
+            check_positions(memory, layer, {rows / std::max<std::size_t>(streams, 1), streams},
+                            info);
     const bool padded = rows > 0 && !info.lengths.empty();
     memory.streams = {streams, padded, info.state, count_live(rows, info)};
     for (std::size_t stream = 0; stream < info.resets.size(); ++stream)
