@@ -18,13 +18,13 @@ namespace nnet::detail::torch {
 class attention_naming {
 public:
     static std::vector<binding> of(const graph& network, std::size_t layer,
-                                   const pytorch::submodule& module) {
-        const std::size_t count = module.members.size();
+                                   const pytorch::submodule& whole) {
+        const std::size_t count = whole.members.size();
         if (count != 0 && count != 2 && count != 4)
-            fail("modules: \"", printable(module.name),
+            fail("modules: \"", printable(whole.name),
                  "\" names 4 projections, or 2 if one makes the queries, keys and values; found ",
                  count);
-        attention_naming all{network, layer, module};
+        attention_naming all{network, layer, whole};
         for (const bool is_bias : {false, true})
             for (std::size_t part = 0; part < 4 && (all.form_.bias || !is_bias); ++part)
                 all.add(part, is_bias);
@@ -35,8 +35,8 @@ private:
     // The parts are the projections of the queries, the keys, the values and the output.
     static constexpr std::size_t output = 3;
 
-    attention_naming(const graph& network, std::size_t layer, const pytorch::submodule& module)
-        : network_{&network}, layer_{layer}, module_{&module},
+    attention_naming(const graph& network, std::size_t layer, const pytorch::submodule& whole)
+        : network_{&network}, layer_{layer}, module_{&whole},
           form_{network.layers[layer].widths, network.layers[layer].sizes} {}
 
     /// The outputs of the parts before this one.

@@ -69,17 +69,17 @@ inline std::vector<pytorch::submodule> unlisted(std::span<const pytorch::submodu
 namespace nnet::pytorch {
 
 /// A module whose weight has a row for each input, as has the `Conv1D` of GPT-2.
-inline submodule transposed(submodule module) {
-    module.transposed = true;
-    return module;
+inline submodule transposed(submodule made) {
+    made.transposed = true;
+    return made;
 }
 
 /// Attention that is no `MultiheadAttention`, by its `Linear` modules: those of the queries, the
 /// keys, the values and the output, or one for the first three and that of the output.
 inline submodule projections(std::string path, std::vector<submodule> linears) {
-    submodule module{std::move(path)};
-    module.members = std::move(linears);
-    return module;
+    submodule made{std::move(path)};
+    made.members = std::move(linears);
+    return made;
 }
 
 /// The modules of a block, `count` times over. In the block's path, `{}` counts from 0.

@@ -25,28 +25,28 @@ struct attender<Kernels> {
     static void forward(const Kernels& kernels, const attention_task<float>& task,
                         const attention_results<float>& results) {
         const std::size_t blocks = blocks_of(task);
-        kernels.share(streams_of(task) * task.heads * blocks,
-                      [&](std::size_t index, std::size_t worker) {
-                          attention_forward{task, index / blocks / task.heads,
-                                            index / blocks % task.heads, own_room(task, worker)}
-                              .run(index % blocks * head_blocks::query_block, results);
-                      });
+        kernels.share(
+            streams_of(task) * task.heads * blocks, [&](std::size_t index, std::size_t worker) {
+                attention_forward<cpu_kernels>{task, index / blocks / task.heads,
+                                               index / blocks % task.heads, own_room(task, worker)}
+                    .run(index % blocks * head_blocks::query_block, results);
+            });
     }
 
     /// One thread adds up all the terms of a key's gradient, in a fixed order.
     static void backward(const Kernels& kernels, const attention_task<float>& task,
                          const attention_results<const float>& results,
                          const attention_gradients<float>& gradients) {
-        kernels.share(
-            streams_of(task) * task.key_value_heads, [&](std::size_t index, std::size_t worker) {
-                for (std::size_t member = 0; member < task.group(); ++member) {
-                    attention_backward one{task, index / task.key_value_heads,
-                                           index % task.key_value_heads * task.group() + member,
-                                           own_room(task, worker)};
-                    for (std::size_t block = 0; block < blocks_of(task); ++block)
-                        one.run(block * head_blocks::query_block, results, gradients);
-                }
-            });
+        kernels.share(streams_of(task) * task.key_value_heads, [&](std::size_t index,
+                                                                   std::size_t worker) {
+            for (std::size_t member = 0; member < task.group(); ++member) {
+                attention_backward<cpu_kernels> one{
+                    task, index / task.key_value_heads,
+                    index % task.key_value_heads * task.group() + member, own_room(task, worker)};
+                for (std::size_t block = 0; block < blocks_of(task); ++block)
+                    one.run(block * head_blocks::query_block, results, gradients);
+            }
+        });
     }
 
 private:

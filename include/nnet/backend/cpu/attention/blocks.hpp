@@ -155,9 +155,10 @@ protected:
         bool hides_;
     };
 
+    template <class Lanes = lanes>
     [[nodiscard]] NNET_ALWAYS_INLINE float_vector dropout_factor(std::size_t query,
                                                                  std::size_t key) const {
-        return task->dropout.factor(lanes{{}, first_frame + query}, stream, head, positions[key]);
+        return task->dropout.factor(Lanes{{}, first_frame + query}, stream, head, positions[key]);
     }
 
     /// to[column][query] = from[query][column], panel by panel.

@@ -11,6 +11,8 @@
 
 namespace nnet::detail::inline NNET_ISA {
 
+/// It is a template, so that only programs that attend on the CPU compile it.
+template <class Kernels>
 class attention_forward : head_blocks {
 public:
     attention_forward(const attention_task<float>& all, std::size_t stream_index,
