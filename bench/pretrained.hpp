@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "../examples/text/networks.hpp"
+#include "../examples/text/models.hpp"
 #include "calls.hpp"
 #include "workloads.hpp"
 

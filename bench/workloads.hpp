@@ -13,7 +13,7 @@
 #include <string_view>
 #include <vector>
 
-#include "../examples/text/networks.hpp"
+#include "../examples/text/models.hpp"
 
 namespace bench {
 

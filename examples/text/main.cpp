@@ -13,8 +13,8 @@
 #include <thread>
 #include <vector>
 
-#include "networks.hpp"
-#include "training.hpp"
+#include "lesson.hpp"
+#include "models.hpp"
 #include "writing.hpp"
 
 namespace {

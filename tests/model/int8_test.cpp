@@ -95,7 +95,7 @@ TEST_CASE("int8 serves tables, attention, recurrent layers and convolutions") {
     constexpr conv2d_options grouped{.stride = 2, .padding = 1, .groups = 2};
     constexpr conv2d_options sparse{.stride = 3}; // some of its pixels have no tap
     generator random{2};
-    check_close<sequential<image<9, 8, 3>, conv2d<16, 3>, batch_norm, relu,
+    check_close<sequential<nnet::image<9, 8, 3>, conv2d<16, 3>, batch_norm, relu,
                            conv2d<18, 3, conv2d_options{.padding = 1}>, conv2d<6, 3, grouped>,
                            transposed_conv2d<4, 3, grouped>,
                            conv2d<4, 3, conv2d_options{.groups = depthwise}>, conv2d<5, 1>,

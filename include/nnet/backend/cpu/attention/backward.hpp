@@ -83,17 +83,19 @@ private:
 
     /// sums[key] (+)= the sum of factors[key][query] rows[query], panel by panel.
     void unmix(const float* factors, const float* rows, query_run run, float* sums, bool adds) {
-        for (std::size_t column = 0; column < width; column += panel_width)
+        for (std::size_t column = 0; column < width; column += panel_width) {
+            float* const panel = sums + column * key_block;
             multiply({.a = factors,
                       .a_row_step = panel_width,
                       .a_depth_step = 1,
                       .b = rows + run.first * stride + column,
                       .b_stride = stride,
-                      .sums = sums + column * key_block,
+                      .sums = panel,
                       .rows = key_count,
                       .depth = run.count(),
                       .resume = adds},
                      std::min(panel_width, width - column));
+        }
     }
 
     /// The frames of earlier chunks take no gradient.

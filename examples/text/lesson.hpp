@@ -16,7 +16,7 @@
 #include <system_error>
 #include <vector>
 
-#include "networks.hpp"
+#include "models.hpp"
 #include "writing.hpp"
 
 namespace transformers {
