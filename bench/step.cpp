@@ -8,13 +8,16 @@
 #include <string>
 #include <vector>
 
+#include "fields.hpp"
 #include "workloads.hpp"
 
 int main(int argc, char** argv) try {
     std::vector<std::string> arguments(argv + 1, argv + argc);
-    if (arguments.size() == 3)
-        arguments.emplace_back(
-            arguments[0].starts_with("cnn") || arguments[0].starts_with("gpt") ? "adamw" : "sgd");
+    if (arguments.size() == 3) {
+        arguments.emplace_back("sgd");
+        for (const char* const name : {"cnn", "gpt", "field", "poisson"})
+            if (arguments[0].starts_with(name)) arguments.back() = "adamw";
+    }
     if (arguments.size() != 4 || (arguments[2] != "fp32" && arguments[2] != "bf16") ||
         (arguments[3] != "sgd" && arguments[3] != "adam" && arguments[3] != "adamw"))
         throw std::invalid_argument{"expected WORKLOAD THREADS fp32|bf16 [sgd|adam|adamw]"};
@@ -22,8 +25,8 @@ int main(int argc, char** argv) try {
     const nnet::cpu backend{pool,
                             arguments[2] == "bf16" ? nnet::precision::bf16 : nnet::precision::fp32};
 
-    const double microseconds =
-        bench::with_workload(arguments[0], [&]<class Network>(auto loss, std::size_t batch) {
+    const double microseconds = bench::with_field_or_workload(
+        arguments[0], [&]<class Network>(auto loss, std::size_t batch) {
             nnet::model<Network> model{nnet::seed{1}, backend};
             std::cout << arguments[0] << " on " << backend.description() << '\n';
             const auto time_with = [&](auto optimiser) {

@@ -66,6 +66,10 @@ inline constexpr std::size_t tokens_of<lm<Words, Width, Hidden, Tokens>> = Token
 template <std::size_t Context, std::size_t Width, std::size_t Heads>
 inline constexpr std::size_t tokens_of<gpt<Context, Width, Heads>> = 256;
 
+/// Real inputs go from this up to 1.
+template <class Network>
+inline constexpr float least_input = -1;
+
 /// Calls `visit.template operator()<Network>(loss, batch)` for the workload of that name.
 auto with_workload(std::string_view name, const auto& visit) {
     const nnet::squared_error squares;
@@ -84,16 +88,17 @@ auto with_workload(std::string_view name, const auto& visit) {
     if (name == "lstm-awkward") return visit.template operator()<lstm<500, 250>>(classes, 100);
     if (name == "cnn-awkward") return visit.template operator()<cnn<30, 25, 61>>(classes, 50);
     if (name == "gpt-awkward") return visit.template operator()<gpt<100, 125, 5>>(classes, 700);
-    throw std::invalid_argument{
-        "there is no workload \"" + std::string{name} +
-        "\": expected tiny, image, speech, lm, lstm, cnn or gpt, with or without -awkward"};
+    throw std::invalid_argument{"there is no workload \"" + std::string{name} +
+                                "\": expected tiny, image, speech, lm, lstm, cnn, gpt, field or "
+                                "poisson, with or without -awkward"};
 }
 
-inline nnet::matrix<float> random_rows(std::size_t rows, std::size_t columns, unsigned seed) {
+inline nnet::matrix<float> random_rows(std::size_t rows, std::size_t columns, unsigned seed,
+                                       float least = -1) {
     nnet::matrix<float> values(rows, columns);
     std::mt19937 generator{seed};
     std::ranges::generate(values.flat(),
-                          [&] { return std::uniform_real_distribution{-1.F, 1.F}(generator); });
+                          [&] { return std::uniform_real_distribution{least, 1.F}(generator); });
     return values;
 }
 
@@ -112,7 +117,7 @@ auto random_input(const Model& model, std::size_t rows) {
                   tokens > 0)
         return random_ids({rows, model.input_width()}, tokens, 1);
     else
-        return random_rows(rows, model.input_width(), 1);
+        return random_rows(rows, model.input_width(), 1, least_input<typename Model::network_type>);
 }
 
 inline auto random_targets(nnet::squared_error /*loss*/, std::size_t rows, std::size_t width) {

@@ -1,23 +1,23 @@
 // A small network learns a picture: given a place, it gives the colour there. It learns online,
-// from pixels that are drawn as it goes, and its first layer is one of our own: see encoding.hpp.
+// from pixels that are drawn as it goes, and a hash grid holds the detail.
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <exception>
 #include <iostream>
-#include <nnet/nnet.hpp>
+#include <nnet/encodings.hpp>
 #include <random>
 #include <span>
 
-#include "encoding.hpp"
 #include "picture.hpp"
 
 namespace {
 
 // clang-format off
 using painter = nnet::model<nnet::sequential<
-    nnet::input<2>, image::frequency_encoding<8>,
-    nnet::repeat<3, nnet::affine<64>, nnet::relu>,
+    nnet::input<2>,
+    nnet::hash_grid<2, nnet::grid_options{.levels = 8, .entries = 1U << 14U, .growth = 1.49}>,
+    nnet::affine<64>, nnet::relu,
     nnet::affine<3>, nnet::sigmoid>>;
 // clang-format on
 
@@ -29,13 +29,15 @@ void locate(const image::picture& canvas, std::size_t pixel, std::span<float> pl
 }
 
 void learn(painter& model, const image::picture& original) {
-    constexpr std::size_t batch = 512;
-    nnet::trainer trainer{
-        model, nnet::squared_error{}, nnet::adam{.learn_rate = 0.01F}, {.batch = batch}};
+    constexpr std::size_t batch = 1024;
+    nnet::trainer trainer{model,
+                          nnet::squared_error{},
+                          nnet::adam{.learn_rate = 0.02F, .beta2 = 0.99F, .epsilon = 1e-15F},
+                          {.batch = batch}};
     nnet::matrix<float> places(batch, 2);
     nnet::matrix<float> colours(batch, 3);
     std::mt19937_64 random{1};
-    for (int step = 1; step <= 4000; ++step) {
+    for (int step = 1; step <= 2000; ++step) {
         // There is no data set and no epoch. A renderer or a sensor could supply these rows.
         for (std::size_t row = 0; row < batch; ++row) {
             const std::size_t pixel = random() % original.pixels();
@@ -44,7 +46,7 @@ void learn(painter& model, const image::picture& original) {
         }
         trainer.step(places, colours);
 
-        if (step % 500 != 0) continue;
+        if (step % 250 != 0) continue;
         const double mean_square = trainer.statistics().average_loss() / 3;
         std::cout << "step " << step << ": " << -10 * std::log10(mean_square) << " dB\n";
         trainer.reset_statistics();

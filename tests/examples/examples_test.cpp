@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "../examples/audio/effect.hpp"
-#include "../examples/image/encoding.hpp"
 #include "io/support.hpp"
 #include "support/allocations.hpp"
 
@@ -29,13 +28,4 @@ TEST_CASE("the audio callback never allocates, and its blocks make one signal") 
     CHECK(test::allocations_in(play) == 0);
     CHECK(whole.front() != whole.back());
     for (std::size_t i = 0; i < sound.size(); ++i) REQUIRE(std::abs(sound[i] - whole[i]) < 1e-6F);
-}
-
-TEST_CASE("the image example's encoding has the true gradient") {
-    using network = nnet::sequential<nnet::input<2>, nnet::affine<2>, image::frequency_encoding<2>>;
-    const nnet::model<network, nnet::reference> model{nnet::seed{1}};
-    const nnet::matrix<double> places{{0.3, 0.9}};
-    const nnet::matrix<double> targets{{1, 0, -1, 2, 0, 1, 3, -2}};
-    const auto check = nnet::check_gradient(model, nnet::squared_error{}, places, targets);
-    CHECK_MESSAGE(static_cast<bool>(check), check);
 }

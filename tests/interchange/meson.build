@@ -12,7 +12,7 @@ foreach tool, modules : {'pytorch': 'torch safetensors', 'onnx': 'onnx onnxrunti
   )
 endforeach
 
-foreach name, source : {'images': 'image_bridge', 'attention': 'attention_bridge'}
+foreach name, source : {'images': 'image_bridge', 'attention': 'attention_bridge', 'losses': 'loss_bridge'}
   program = executable(source, source + '.cpp', dependencies: nnet_io_dep, override_options: quick_options)
   test(
     name,

@@ -29,6 +29,9 @@ ALL_LAYERS = """nnet::sequential<nnet::input<5>,
     nnet::relu6, nnet::hard_sigmoid, nnet::hard_swish, nnet::gelu_tanh, nnet::mish,
     nnet::remember<"skip">, nnet::product<nnet::tanh, nnet::sigmoid>, nnet::slice_columns<0, 4>,
     nnet::sum<nnet::sequential<>, nnet::recall<"skip">>,
+    nnet::standardise, nnet::hash_grid<4, nnet::grid_options{.levels = 2, .features = 1,
+        .entries = 64, .cells = 1, .growth = 2.5, .smooth = true}>, nnet::frequency_encoding<1>,
+    nnet::sine<2.5>, nnet::unstandardise, nnet::sum<nnet::free_parameter<4>, nnet::identity>,
     nnet::learnt_positions<6>, nnet::sinusoidal_positions<100>, nnet::attention<2>,
     nnet::concat<nnet::sequential<>, nnet::recall<"skip">, nnet::linear<1>>,
     nnet::attention<4, nnet::attention_options{.causal = true, .window = 3, .key_value_heads = 2,
@@ -91,6 +94,7 @@ with Checks() as check:
     build_and_run(
         "writer",
         "#include <nnet/io/safetensors.hpp>\n#include <nnet/images.hpp>\n"
+        "#include <nnet/encodings.hpp>\n#include <nnet/tables.hpp>\n"
         "#include <nnet/layer/mish.hpp>\n#include <nnet/transformers.hpp>\n"
         f'int main() {{ nnet::save(nnet::model<{ALL_LAYERS}>{{nnet::seed{{1}}}}, "all");'
         f'nnet::save(nnet::model<{IMAGE_LAYERS}>{{nnet::seed{{1}}}}, "images"); }}',

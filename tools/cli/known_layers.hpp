@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <nnet/encodings.hpp>
 #include <nnet/images.hpp>
 #include <nnet/io/kaldi/networks.hpp>
 #include <nnet/io/kaldi/nnet2/networks.hpp>
@@ -84,6 +85,8 @@ inline std::vector<known_layer> known_layers() {
     add_layers(all, with_and_without_weights<batch_norm, group_norm<dynamic>, instance_norm>{});
     add_layers(all,
                runtime<without_weights<layer_norm>, without_weights<rms_norm>, scalar_prelu>{});
+    add_layers(all, runtime<detail::any_hash_grid, frequency_encoding<dynamic>, sine<>,
+                            free_parameter<dynamic>>{});
     add_layers(all, runtime<mean_over_time, max_over_time, first_frame, last_frame>{});
     add_layers(
         all,

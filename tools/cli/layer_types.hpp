@@ -4,9 +4,11 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <iomanip>
 #include <nnet/core/floats.hpp>
 #include <nnet/io/architecture.hpp>
 #include <nnet/layer/attention/attention.hpp>
+#include <nnet/layer/encoding/hash_grid.hpp>
 #include <nnet/layer/recurrence.hpp>
 #include <nnet/layer/splice.hpp>
 #include <string>
@@ -28,6 +30,8 @@ struct needs {
     bool images = false;
     bool sequences = false;
     bool transformers = false;
+    bool encodings = false;
+    bool tables = false;
     bool own_layers = false;
 };
 
@@ -38,8 +42,8 @@ std::string listed(const auto& values) {
 }
 
 /// In `type`, $o stands for the output's width, $s for the sizes, $f for a splice's offsets, $v for
-/// the settings, in the order of their names, and $a for attention's arguments. image_types.hpp has
-/// $c, $p and $r.
+/// the settings, in the order of their names, $a for attention's arguments and $g for a grid's.
+/// image_types.hpp has $c, $p and $r.
 struct spelling {
     std::string_view name;
     std::string_view type;
@@ -77,6 +81,8 @@ inline constexpr auto spellings = std::to_array<spelling>({
     {"first_frame", "first_frame"}, {"last_frame", "last_frame"},
     {"attention", "attention<$a>"}, {"learnt_positions", "learnt_positions<$s>"},
     {"sinusoidal_positions", "sinusoidal_positions<$s>"},
+    {"hash_grid", "hash_grid<$g>"}, {"frequency_encoding", "frequency_encoding<$s>"}, {"sine", "sine<$v>"},
+    {"free_parameter", "free_parameter<$o>"}, {"standardise", "standardise"}, {"unstandardise", "unstandardise"},
 
     {"conv1d", "conv1d<$o, $c>"}, {"transposed_conv1d", "transposed_conv1d<$o, $c>"},
     {"conv2d", "conv2d<$o, $c>"}, {"transposed_conv2d", "transposed_conv2d<$o, $c>"},
@@ -116,11 +122,21 @@ inline std::string attention_arguments(const layer_record& layer) {
                 options.empty() ? "" : text(", nnet::attention_options{", listed(options), '}'));
 }
 
+inline std::string grid_arguments(const layer_record& layer) {
+    static_cast<void>(nnet::detail::grid_layer::constants(layer.sizes)); // checks them
+    const nnet::grid_options given = nnet::detail::grid_options_in(layer.sizes);
+    return text(layer.sizes[0], ", nnet::grid_options{.levels = ", given.levels,
+                ", .features = ", given.features, ", .entries = ", given.entries,
+                ", .cells = ", given.cells, ", .growth = ", std::setprecision(10), given.growth,
+                given.smooth ? ", .smooth = true}" : "}");
+}
+
 inline std::string argument(char sign, const layer_record& layer) {
     if (sign == 'o') return text(layer.widths.output);
     if (sign == 's') return listed(layer.sizes);
     if (sign == 'f') return listed(nnet::offsets_in(layer.sizes));
     if (sign == 'a') return attention_arguments(layer);
+    if (sign == 'g') return grid_arguments(layer);
     if (sign == 'c') return convolution_arguments(layer);
     if (sign == 'p') return pooling_arguments(layer);
     if (sign == 'r') return resizing_arguments(layer);
@@ -162,6 +178,9 @@ inline std::string type_of(const layer_record& layer, needs& wanted) {
     wanted.sequences = wanted.sequences || name.ends_with("_over_time") || name.ends_with("_frame");
     wanted.transformers =
         wanted.transformers || name == "attention" || name.ends_with("_positions");
+    wanted.encodings =
+        wanted.encodings || name == "hash_grid" || name == "frequency_encoding" || name == "sine";
+    wanted.tables = wanted.tables || name.ends_with("standardise");
     wanted.mish = wanted.mish || name == "mish";
     std::string type = text("nnet::", known->type);
     for (std::size_t place = 0; (place = type.find('$', place)) != std::string::npos;)

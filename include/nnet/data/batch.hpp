@@ -99,8 +99,10 @@ auto make_batch(const graph& network, const flags& heads_on, const inputs<T>& in
         rows_of_heads<Loss>(targets, network.over_time ? row_info<T>{info.weights} : info);
     batch<T, std::remove_const_t<decltype(heads)>> rows{input, heads, {}, info};
     for (std::size_t head = 0; head < rows.on.size(); ++head) rows.on[head] = heads_on[head] != 0;
-    for_each_index<head_losses<Loss>::count>(
-        [&](auto head) { stand_upright(at<head>(rows.heads), network.heads[head].width); });
+    for_each_index<head_losses<Loss>::count>([&](auto head) {
+        const head_info& own = network.heads[head];
+        stand_upright(at<head>(rows.heads), {rows.rows_of(own), own.width});
+    });
     rows.check_sizes(network);
     return rows;
 }

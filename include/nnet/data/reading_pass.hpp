@@ -168,7 +168,10 @@ private:
             first_widths_ = widths_;
             form_ = rows;
         }
-        if (widths_ != first_widths_)
+        bool alike = widths_ == first_widths_;
+        if constexpr (requires { at<0>(rows.heads).targets.all(); })
+            alike = alike && at<0>(rows.heads).targets.is_like(at<0>(form_.heads).targets);
+        if (!alike)
             fail("its targets or weights have other columns than those of the first example");
     }
 

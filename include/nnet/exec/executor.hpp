@@ -10,7 +10,7 @@
 
 namespace nnet::detail {
 
-/// Runs the steps that the schedule has selected for a phase. Only backward ever clears a value.
+/// Runs the steps that the schedule has selected for a phase. Only derivatives ever clear a value.
 template <bool Clears, class Backend>
 [[gnu::noinline]] void run_phase(pass_context<Backend> here, std::size_t phase) {
     if (here.rows() == 0) return;
@@ -18,7 +18,8 @@ template <bool Clears, class Backend>
         if (step.cleared == no_index) {
             const op_node& node = here.node(step.call.node);
             here.site = node.site;
-            here.pooled = here.network().nodes[node.layer].after_pooling;
+            here.pooled = node.of_loss ? here.ops().heads[0].per_sequence
+                                       : here.network().nodes[node.layer].after_pooling;
             compiled_for<pass_context<Backend>>(node).run(here, step.call);
         } else if constexpr (Clears) {
             here.site = here.ops().values[step.cleared].site;
@@ -30,10 +31,10 @@ template <bool Clears, class Backend>
 }
 
 /// `use_of(head)` gives a `head_use`.
-template <class Backend>
+template <bool Clears = false, class Backend>
 void run_forward(const pass_context<Backend>& all, const auto& use_of) {
     all.plan().select_heads(use_of);
-    run_phase<false>(all, 0);
+    run_phase<Clears>(all, 0);
 }
 
 /// Starts from the gradients of the heads for which `has_gradient(head)` holds, or in phase 2, from

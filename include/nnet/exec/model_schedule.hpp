@@ -36,11 +36,14 @@ template <class Target, bool... Absorbed, class Model>
 op_graph lower_model(const Model& model, std::span<const bool> absorbed = {}) {
     const shared_graph& network = inside(model.parameters()).graph;
     if (!network) fail("the model was moved from");
+    // A tangent reads the values between the layers of a chain, which then have gradients too.
+    constexpr std::size_t longest_chain =
+        Target::tangents > 0 ? 1 : model_traits<Model>::longest_chain;
     if constexpr (model_traits<Model>::network::typed)
-        return lower(network,
-                     typed_lowering<typename Model::network_type,
-                                    model_traits<Model>::longest_chain, Target, Absorbed...>::table,
-                     basic_ops::of<Target>(), absorbed);
+        return lower(
+            network,
+            typed_lowering<typename Model::network_type, longest_chain, Target, Absorbed...>::table,
+            basic_ops::of<Target>(), absorbed);
     else
         return lower(network, runtime_lowering<Target>(inside(model).layers),
                      basic_ops::of<Target>(), absorbed);

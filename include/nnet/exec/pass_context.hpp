@@ -60,7 +60,8 @@ struct pass_context {
     const controls* set = nullptr;
     const gradient_consumer<Backend>* consumer = nullptr;
     std::size_t site = 0;
-    bool pooled = false; ///< After pooling over time, where each stream has one frame.
+    bool pooled = false;     ///< After pooling over time, where each stream has one frame.
+    Backend* host = nullptr; ///< For a model within another's pass, whose kernels it joins.
 
     // clang-format off
     [[nodiscard]] const graph& network() const                 { return *all->graph; }
@@ -68,8 +69,8 @@ struct pass_context {
     [[nodiscard]] const op_graph& ops() const                  { return all->plan.ops; }
     [[nodiscard]] const op_node& node(std::size_t index) const { return ops().nodes[index]; }
     [[nodiscard]] site_memory<Backend>& memory() const         { return all->sites[site]; }
-    [[nodiscard]] Backend& backend() const                     { return memory().backend; }
-    [[nodiscard]] auto& kernels() const                        { return memory().kernels(); }
+    [[nodiscard]] Backend& backend() const                     { return host != nullptr ? *host : memory().backend; }
+    [[nodiscard]] auto& kernels() const                        { return kernels_of(backend()); }
     [[nodiscard]] std::size_t rows() const                     { return all->streams.rows(batch.rows(), pooled); }
     // clang-format on
 
@@ -80,8 +81,8 @@ struct pass_context {
     }
 
     [[nodiscard]] pass_context at_head(std::size_t head) const {
-        pass_context there = on_site(network().site_of_head(head));
-        there.pooled = network().heads[head].per_sequence;
+        pass_context there = on_site(ops().heads[head].site);
+        there.pooled = ops().heads[head].per_sequence;
         return there;
     }
 
@@ -156,7 +157,8 @@ struct pass_context {
     /// Some matrix of that shape, for a kernel that loads one and has no use for it.
     [[gnu::noinline, nodiscard]] const_view any_matrix(const op_node& of) const {
         for (std::size_t index = 0; index < of.inputs.size(); ++index)
-            if (ops().in_workspace(of.inputs[index]))
+            if (ops().in_workspace(of.inputs[index]) &&
+                of.inputs[index].count == output_shape(of).columns)
                 if (const const_view found = input(of, index); found.size() > 0) return found;
         return output(of, 0);
     }

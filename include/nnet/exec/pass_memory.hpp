@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -188,6 +189,7 @@ struct pass_memory {
     std::size_t most_rows;
     std::vector<site_memory<Backend>> sites;
     stream_setup streams = {};
+    std::shared_ptr<void> guests = guests_for(most_rows); ///< See `op_graph::make_guests`.
 
     /// `home` stands in for the model's own backend. Heads on other devices keep theirs.
     pass_memory(const tensor_storage<Backend>& model, const Backend& home, schedule planned,
@@ -198,6 +200,7 @@ struct pass_memory {
     /// Nothing of the last pass is left.
     void resize(const tensor_storage<Backend>& model, std::size_t rows) {
         sites = sites_for(model, backend(), rows);
+        guests = guests_for(rows);
         most_rows = rows;
         streams = {};
     }
@@ -235,6 +238,11 @@ struct pass_memory {
     }
 
 private:
+    [[nodiscard]] std::shared_ptr<void> guests_for(std::size_t rows) const {
+        const auto make = plan.ops.make_guests;
+        return make == nullptr ? nullptr : make(plan.ops, &backend(), rows);
+    }
+
     [[nodiscard]] std::vector<site_memory<Backend>>
     sites_for(const tensor_storage<Backend>& model, const Backend& home, std::size_t rows) const {
         std::vector<site_memory<Backend>> all;

@@ -19,8 +19,9 @@ namespace detail {
 class plan_writer {
 public:
     plan_writer(schedule plan, const controls& set) : plan_{std::move(plan)} {
-        plan_.select_heads([&set](std::size_t head) {
-            return set.heads_on[head] != 0 ? head_use::output : head_use::off;
+        plan_.select_heads([&](std::size_t head) {
+            return plan_.ops.loss != nullptr || set.heads_on[head] != 0 ? head_use::output
+                                                                        : head_use::off;
         });
     }
 
@@ -28,7 +29,13 @@ public:
         std::string lines = "forward\n";
         std::size_t shown_join = no_index; // its copies have one line
         for (const schedule_step& step : plan_.steps(0)) {
-            const std::size_t layer = plan_.ops.nodes[step.call.node].layer;
+            if (step.cleared != no_index) continue;
+            const op_node& node = plan_.ops.nodes[step.call.node];
+            if (node.of_loss || node.is_derived) {
+                lines += text("  ", names(step.call), '\n');
+                continue;
+            }
+            const std::size_t layer = node.layer;
             // A norm's moments belong to the line of the kernel that uses them.
             if (is_for_own_layer(step.call)) continue;
             if (!network().wired[layer].traits.joins() || std::exchange(shown_join, layer) != layer)
@@ -40,6 +47,7 @@ public:
     /// The line of one head's loss.
     [[nodiscard]] std::string loss(std::size_t head, std::string_view loss_name) const {
         if (plan_.use_of(head) == head_use::off) return "";
+        if (plan_.ops.loss != nullptr) return text("  the mean of ", loss_name, '\n');
         const std::size_t output = plan_.ops.heads[head].output;
         return text("  ", network().heads.size() > 1 ? text("head ", head, ": ") : "",
                     output < network().heads[head].end_layer ? name(output) + " + " : "", loss_name,
@@ -86,7 +94,8 @@ private:
 
     /// In backward, the layers of a chain come last to first.
     [[nodiscard]] std::string names(const op_node& node) const {
-        std::string list;
+        if (node.of_loss) return node.phase > 0 ? "slope of the loss" : "part of the loss";
+        std::string list = node.is_derived && node.phase == 0 ? "derivative of " : "";
         for (std::size_t link = 0; link < node.layer_count; ++link)
             list += text(link > 0 ? " + " : "", node.phase > 0 ? node.kind->label : "",
                          name(node.layer + (node.phase > 0 ? node.layer_count - 1 - link : link)));

@@ -168,9 +168,9 @@ private:
                 if (output && (read[output.value] != 0 || !ops.in_workspace(output)))
                     live[index] = 1;
             if (live[index] == 0) continue;
-            if (node.kind == &missing_derivative)
-                fail(ops.network->title(node.layer),
-                     node.phase == 1
+            if (node.kind == &missing_derivative || node.kind == &missing_second_derivative)
+                fail(node.of_loss ? "a fixed model in a loss" : ops.network->title(node.layer),
+                     node.kind == &missing_derivative && node.phase == 1
                          ? " has no derivative: it lacks backward or parameter_gradients"
                          : " has no second derivative");
             for (const operand input : node.inputs)
@@ -228,8 +228,10 @@ private:
     void begin_with_seeds(std::size_t phase) {
         for (std::size_t value = 0; value < present_.size(); ++value)
             if (ops.values[value].phase == phase)
-                present_[value] =
-                    value == 0 || ops.values[value].lies_in == storage::parameter ? 1 : 0;
+                present_[value] = value == 0 || ops.values[value].given ||
+                                          ops.values[value].lies_in == storage::parameter
+                                      ? 1
+                                      : 0;
         for (std::size_t head = 0; phase == 1 && head < ops.heads.size(); ++head)
             if (phases_[1].choices[head] != 0)
                 present_[ops.gradient(result_of(head, use_of(head)))] = 1;
@@ -289,12 +291,14 @@ private:
     void add_steps(phase_state& phase, kernel_call call) {
         if (call.product != no_index && runs_[call.node] == 0) call = {call.product};
         if (runs_[call.node] == 0) return;
-        if (call.product != no_index) set_modes(phase, ops.nodes[call.product]);
-        const op_node& node = ops.nodes[call.node];
-        for (const operand input : node.inputs)
-            if (ops.in_workspace(input) && !node.kind->skips_absent_inputs)
-                clear(phase, input.value);
-        set_modes(phase, node);
+        for (const std::size_t index : {call.product, call.node}) {
+            if (index == no_index) continue;
+            const op_node& node = ops.nodes[index];
+            for (const operand input : node.inputs)
+                if (ops.in_workspace(input) && !node.kind->skips_absent_inputs)
+                    clear(phase, input.value);
+            set_modes(phase, node);
+        }
         phase.steps[phase.count++] = {call};
     }
 
@@ -303,15 +307,15 @@ private:
         if (std::exchange(present_[value], 1) == 0) phase.steps[phase.count++] = {{}, value};
     }
 
-    /// In forward, parts of a value lie side by side. In backward they are terms, and may overlap.
+    /// The parts of a value lie side by side, but those of a derivative are terms, and may overlap.
     void set_modes(phase_state& phase, const op_node& node) {
         for (std::size_t place = node.first_output; const operand output : node.outputs) {
             write_mode& mode = modes_[place++] = write_mode::skip;
             if (!output || (needed_[output.value] == 0 && kept_[output.value] == 0)) continue;
             const bool whole = ops.is_whole(output);
-            if (!whole && node.phase > 0) clear(phase, output.value);
+            if (!whole && node.is_derived) clear(phase, output.value);
             const bool begun = std::exchange(present_[output.value], 1) != 0;
-            mode = begun && (whole || node.phase > 0) ? write_mode::add : write_mode::assign;
+            mode = begun && (whole || node.is_derived) ? write_mode::add : write_mode::assign;
         }
     }
 

@@ -23,6 +23,7 @@ inline constexpr unsigned by_column = 1; ///< It varies along a row.
 inline constexpr unsigned whole_row = 2; ///< It needs a step that sees a row at once.
 inline constexpr unsigned variable = 4;  ///< It reads a `variable`.
 inline constexpr unsigned symbol = 8;    ///< It has a leaf that stands for a view yet to be found.
+inline constexpr unsigned loss = 16;     ///< That leaf is a value of a loss formula.
 } // namespace feature
 
 template <class Tree>

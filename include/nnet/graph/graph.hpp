@@ -18,11 +18,11 @@
 #include "nnet/core/lean_vector.hpp"
 #include "nnet/core/matrix.hpp"
 #include "nnet/core/option_checks.hpp"
+#include "nnet/core/value_name.hpp"
 #include "nnet/graph/formula_check.hpp"
 #include "nnet/graph/layer_objects.hpp"
 #include "nnet/graph/part_kind.hpp"
 #include "nnet/graph/settings.hpp"
-#include "nnet/graph/value_name.hpp"
 #include "nnet/graph/wiring.hpp"
 #include "nnet/layer/layer.hpp"
 #include "nnet/layer/traits.hpp"
@@ -94,6 +94,7 @@ struct graph_node {
     void (*visit_settings)(layer_objects, std::size_t layer, setting_visitor) = nullptr;
     void (*check)(const graph&, layer_objects, std::size_t layer) = nullptr;
     bool is_dropout = false;
+    double sine_frequency = 0;  ///< Of a `sine`, by which the products around it start.
     bool after_pooling = false; ///< Its input has a row for each stream, and not for each frame.
     std::string_view type = {}; ///< Layers of one name may differ, as `leaky_relu`'s do.
     /// The slot that holds its bias, if it had none before a later layer was folded into it.

@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <memory>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -45,6 +46,7 @@ struct op_value {
     std::size_t slot = 0; ///< Of a parameter or its gradient, among the network's slots.
     bool dense = false;   ///< Its rows have no gaps, because callers see it.
     bool pinned = false;  ///< It has a buffer of its own, whoever reads it.
+    bool given = false;   ///< The caller sets it before forward.
 };
 
 /// Some columns of a value, or nothing.
@@ -62,6 +64,14 @@ struct operand {
 
 struct op_node;
 class gradient_builder;
+class tangent_builder;
+
+/// How an op's outputs change with its inputs, for derivatives in forward mode.
+enum class tangent_rule : std::uint8_t {
+    own,    ///< As its `add_tangent` says, if it has one.
+    linear, ///< It is linear in its first input, and any others are parameters.
+    zero,
+};
 
 /// What the planner knows of an op. It knows no layer.
 struct op_kind {
@@ -80,8 +90,11 @@ struct op_kind {
     bool stores_parameter_gradients = false;
     /// Its rule applies although no gradient reaches it.
     bool observes = false;
+    tangent_rule tangent = tangent_rule::own;
     /// Adds the nodes that make the gradients of a node's inputs from those of its outputs.
     void (*add_gradient)(gradient_builder&, const op_node&) = nullptr;
+    /// Adds those that make the tangents of its outputs from those of its inputs.
+    void (*add_tangent)(tangent_builder&, const op_node&) = nullptr;
 };
 
 struct op_node {
@@ -94,6 +107,10 @@ struct op_node {
     double factor = 1;           ///< Of a copy.
     bool transposed = false;     ///< Of a product: x W', and not x W. Of a stencil: its reverse.
     std::size_t site = no_index; ///< By default, that of its layer.
+    std::size_t index = 0;       ///< Tells the nodes of one op in a loss formula apart.
+    bool of_loss = false;        ///< It belongs to a loss formula, and not to its layer.
+    /// It is part of a derivative, so its outputs are terms of sums, and slices may overlap.
+    bool is_derived = false;
     std::size_t phase = 0;
     std::size_t first_output = 0; ///< Its outputs' place among those of all the nodes.
 };
@@ -104,9 +121,11 @@ struct kernel_call {
     std::size_t product = no_index;
 };
 
-/// Where a head ends, and its loss begins.
+/// Where a head ends, and its loss begins. Under a loss formula, each of its terms is a head.
 struct head_values {
     std::size_t output = no_index;
+    std::size_t site = 0;
+    bool per_sequence = false;
     /// The node that stands for the last layer when the loss scores labels without its output.
     std::size_t scoring_node = no_index;
 };
@@ -124,6 +143,10 @@ struct op_graph {
     /// either, so that other networks do not compile them.
     const op_kind* spread = nullptr;
     const op_kind* spread_gate = nullptr;
+    const void* loss = nullptr; ///< The `loss_trace` of a loss formula.
+    /// Makes one thread's memory for the fixed models that such a loss runs through.
+    std::shared_ptr<void> (*make_guests)(const op_graph&, const void* backend,
+                                         std::size_t rows) = nullptr;
 
     /// It has the values of the layers and of the parameters, and no nodes.
     explicit op_graph(shared_graph layers) : network{std::move(layers)} {
@@ -214,6 +237,7 @@ struct op_graph {
         op_node& node = nodes.emplace_back() = given;
         if (node.site == no_index) node.site = network->nodes[node.layer].site;
         node.phase = phase_count() - 1;
+        node.is_derived = node.is_derived || node.phase > 0;
         node.first_output = std::exchange(output_count, output_count + node.outputs.size());
     }
 
@@ -232,12 +256,16 @@ struct no_kernels {
     static constexpr bool erases_epilogues = true;
 };
 
-/// What ops are compiled for: a backend's pass context, and how often they may be differentiated.
-template <class Context, std::size_t Order>
+/// What ops are compiled for: a backend's pass context, how often they may be differentiated in
+/// reverse, and how often in forward mode before that.
+template <class Context, std::size_t Order, std::size_t Tangents = 0>
 struct op_target {
     using context = Context;
     using derivative = op_target<Context, (Order > 0 ? Order - 1 : 0)>;
+    using tangent = op_target<Context, 1, (Tangents > 0 ? Tangents - 1 : 0)>;
     static constexpr std::size_t order = Order;
+    static constexpr std::size_t tangents = Tangents;
+    static constexpr bool has_second_derivatives = Order > 1 || Tangents > 0;
 };
 
 template <class Context>
@@ -255,7 +283,8 @@ struct compiled_op : op_kind {
 ///   run(context, call)           its kernel;
 ///   produce, room, has_room      optionally: see `compiled_op`;
 ///   has_gradient                 whether it has a rule;
-///   add_gradient<Target>(builder, node)   that rule, which adds ops for `Target`.
+///   add_gradient<Target>(builder, node)   that rule, which adds ops for `Target`;
+///   has_tangent, add_tangent<Target>      optionally, the same for forward mode.
 template <class Op, class Target>
 inline constexpr auto compiled = [] {
     using context = typename Target::context;
@@ -270,6 +299,8 @@ inline constexpr auto compiled = [] {
     }
     if constexpr (Target::order > 0 && Op::has_gradient)
         made.add_gradient = &Op::template add_gradient<typename Target::derivative>;
+    if constexpr (Target::tangents > 0 && requires { requires Op::has_tangent; })
+        made.add_tangent = &Op::template add_tangent<typename Target::tangent>;
     return made;
 }();
 

@@ -251,7 +251,7 @@ void restore_checkpoint(training<Backend>& state, const tensor_file& file, bool 
                          " tensors of state, but the trainer's keeps ", state_count);
 
     progress_copy<Backend> copy{};
-    copy.statistics.resize(network.heads.size());
+    copy.statistics.resize(state.statistics.size());
     for_each_field(copy.progress,
                    [&](const char* name, auto& value) { read_field(fields[name], value); });
     copy.progress.draws = 1;

@@ -170,8 +170,10 @@ private:
             .count();
     }
 
-    static std::string of_head(std::string_view tag, std::size_t head, std::size_t heads) {
-        return heads == 1 ? std::string{tag} : detail::text(tag, "/head_", head);
+    static std::string of_head(std::string_view tag, std::size_t head,
+                               std::span<const loss_statistics> heads) {
+        if (!heads[head].name().empty()) return detail::text(tag, '/', heads[head].name());
+        return heads.size() == 1 ? std::string{tag} : detail::text(tag, "/head_", head);
     }
 
     /// TensorBoard drops all earlier values from this step on.
@@ -203,7 +205,7 @@ private:
             loss_statistics::sums& old = before.heads[head];
             if (all.weight <= old.weight) old = {}; // the statistics have been reset
             if (all.weight != 0)
-                scalar(of_head("step/loss", head, now.statistics.size()),
+                scalar(of_head("step/loss", head, now.statistics),
                        (all.loss - old.loss) / (all.weight - old.weight), now.steps);
             old = all;
         }
@@ -214,10 +216,9 @@ private:
     void record(const std::string& tag, std::span<const loss_statistics> heads,
                 std::size_t step) const {
         for (std::size_t head = 0; head < heads.size(); ++head) {
-            scalar(of_head(tag + "_loss", head, heads.size()), heads[head].average_loss(), step);
+            scalar(of_head(tag + "_loss", head, heads), heads[head].average_loss(), step);
             if (heads[head].has_accuracy())
-                scalar(of_head(tag + "_accuracy", head, heads.size()), heads[head].accuracy(),
-                       step);
+                scalar(of_head(tag + "_accuracy", head, heads), heads[head].accuracy(), step);
         }
     }
 

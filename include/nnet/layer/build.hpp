@@ -69,12 +69,15 @@ concept has_symbols = (Tree::features & feature::symbol) != 0;
 template <class Tree>
 concept stored_value = std::same_as<Tree, formula_value> || std::same_as<Tree, formula_slice>;
 
-/// That of its last leaf that has one. `formula_check` checks that they all agree.
+/// That of its last leaf that has one. `formula_check` checks that they all agree. In a loss, one
+/// column may stand for all.
 template <has_symbols Tree>
 constexpr std::size_t width_of(const Tree& formula) {
     std::size_t width = 0;
     for_each_leaf(formula, [&]<class Leaf>([[maybe_unused]] const Leaf& leaf) {
-        if constexpr (has_symbols<Leaf>) width = leaf.width();
+        if constexpr (has_symbols<Leaf>)
+            if (width == 0 || leaf.width() > 1 || (Leaf::features & feature::loss) == 0)
+                width = leaf.width();
     });
     return width;
 }

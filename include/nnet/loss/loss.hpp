@@ -20,6 +20,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 
@@ -211,8 +212,9 @@ auto loss_program(const Loss& loss, const auto& y, const auto& t, const auto& ro
                          assign(weight_magnitude, abs(score::weight)));
 }
 
-inline loss_statistics statistics_from(const loss_sums& sums, bool classifies) {
-    return {{sums[0], sums[1], sums[2], sums[3], sums[4]}, classifies};
+inline loss_statistics statistics_from(const loss_sums& sums, bool classifies,
+                                       std::string_view name = {}) {
+    return {{sums[0], sums[1], sums[2], sums[3], sums[4]}, classifies, name};
 }
 
 } // namespace detail

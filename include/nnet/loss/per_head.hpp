@@ -49,6 +49,10 @@ struct head_losses<Loss> {
     }
 };
 
+/// What has statistics of its own: each head, or else each term of a loss formula.
+template <class Loss>
+struct reported_losses : head_losses<Loss> {};
+
 template <class Loss, std::size_t Head>
 using head_loss = unscaled_loss<std::remove_cvref_t<decltype(head_losses<Loss>::template of<Head>(
     std::declval<const Loss&>()))>>;

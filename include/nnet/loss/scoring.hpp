@@ -107,7 +107,7 @@ compute_loss(Backend& backend, const Loss& loss, matrix_view<const typename Back
              const Targets& targets, matrix_view<typename Backend::scalar> gradient = {},
              const row_info<typename Backend::scalar>& info = {}) {
     auto given = detail::as_head_rows(targets, info);
-    detail::stand_upright(given, output.columns());
+    detail::stand_upright(given, output.shape());
     auto& kernels = detail::kernels_of(backend);
     detail::check_sizes(given, {output.shape()});
     detail::for_each_ids(given.targets, {output.shape()},

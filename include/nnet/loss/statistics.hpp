@@ -5,9 +5,11 @@
 #include <cmath>
 #include <cstddef>
 #include <ostream>
+#include <string_view>
 #include <type_traits>
 #include <vector>
 
+#include "nnet/core/error.hpp"
 #include "nnet/core/floats.hpp"
 
 namespace nnet {
@@ -30,7 +32,11 @@ public:
     loss_statistics() = default;
 
     /// `classifies` says whether target entropy and accuracy have a meaning for this loss.
-    loss_statistics(const sums& totals, bool classifies) : sums_{totals}, classifies_{classifies} {}
+    loss_statistics(const sums& totals, bool classifies, std::string_view name = {})
+        : sums_{totals}, classifies_{classifies}, name_{name} {}
+
+    /// Of a named term of a loss formula, and otherwise empty.
+    [[nodiscard]] std::string_view name() const { return name_; }
 
     [[nodiscard]] const sums& totals() const { return sums_; }
     [[nodiscard]] double weight() const { return sums_.weight; }
@@ -62,6 +68,7 @@ public:
         add(sums_, other.sums_);
         add(ended_, other.ended_);
         classifies_ = classifies_ || other.classifies_;
+        if (name_.empty()) name_ = other.name_;
         const std::vector<double> more = other.stretches_; // `other` may be this very object
         stretches_.insert(stretches_.end(), more.begin(), more.end());
         return *this;
@@ -94,16 +101,26 @@ private:
     sums sums_;
     sums ended_;
     bool classifies_ = false;
+    std::string_view name_;
     std::vector<double> stretches_;
 };
 
-/// The statistics of each head: `auto [digit, speaker] = trainer.epoch(...)`. It prints as a line
-/// for each.
+/// The statistics of each head, or of each term of a loss formula:
+/// `auto [digit, speaker] = trainer.epoch(...)`. It prints as a line for each.
 template <std::size_t Count>
 struct head_statistics : std::array<loss_statistics, Count> {
+    [[nodiscard]] const loss_statistics& term(std::string_view name) const {
+        for (const loss_statistics& each : *this)
+            if (each.name() == name) return each;
+        detail::fail("the loss has no term \"", name, '"');
+    }
+
     friend std::ostream& operator<<(std::ostream& out, const head_statistics& all) {
-        for (std::size_t head = 0; head < Count; ++head)
-            out << (head == 0 ? "head " : "\nhead ") << head << ": " << all[head];
+        for (std::size_t head = 0; head < Count; ++head) {
+            out << (head == 0 ? "" : "\n") << all[head].name();
+            if (all[head].name().empty()) out << "head " << head;
+            out << ": " << all[head];
+        }
         return out;
     }
 };

@@ -100,7 +100,12 @@ void check_sizes(const head_rows<T, Targets, Weights>& given, output_form output
     for (const auto& weights : given.weights)
         if (weights.rows() != 0 && weights.rows() != rows)
             fail("weights: expected ", rows, ", ", output.each_row(), ", found ", weights.rows());
-    if constexpr (!std::same_as<Targets, no_targets>) {
+    if constexpr (std::same_as<Targets, named_columns<T>>) {
+        for (const named_column<T>& column : given.targets.all())
+            if (column.shape().rows != rows)
+                fail("column \"", column.name.view(), "\": expected ", rows, " rows, ",
+                     output.each_row(), ", found ", column.shape().rows);
+    } else if constexpr (!std::same_as<Targets, no_targets>) {
         if (given.targets.rows() != rows)
             fail("targets: expected ", rows, " rows, ", output.each_row(), ", found ",
                  given.targets.rows());

@@ -17,6 +17,7 @@
 #include "nnet/core/temporaries.hpp"
 #include "nnet/expr/functions.hpp"
 #include "nnet/expr/leaves.hpp"
+#include "nnet/loss/named_columns.hpp"
 
 namespace nnet {
 
@@ -114,7 +115,8 @@ auto as_targets(const Targets& targets) {
             std::ranges::data(targets), std::ranges::size(targets), 1};
     } else if constexpr (plain_labels<Targets>) {
         return in_blocks<typename Targets::value_type>{targets};
-    } else if constexpr (std::same_as<Targets, no_targets> || is_label_blocks<Targets>) {
+    } else if constexpr (std::same_as<Targets, no_targets> || is_label_blocks<Targets> ||
+                         std::same_as<Targets, named_columns<T>>) {
         return targets;
     } else if constexpr (std::convertible_to<Targets, sparse_view<T>>) {
         return static_cast<sparse_view<T>>(targets);
@@ -170,13 +172,19 @@ auto as_head_rows(const with_weights<View, T>& given, const row_info<T>& info) {
                                  {as_column(info.weights), as_column(given.weights)}};
 }
 
-/// A vector is one row. For an output of one column, it is the target of each row instead.
+/// A vector is one row. For an output of one column, it is the target of each row instead, and so
+/// is a named column in a batch of several rows.
 template <class T, class Targets, std::size_t Weights>
 void stand_upright([[maybe_unused]] head_rows<T, Targets, Weights>& rows,
-                   [[maybe_unused]] std::size_t output_width) {
-    if constexpr (std::same_as<Targets, matrix_view<const T>>)
-        if (output_width == 1 && rows.targets.rows() == 1)
-            rows.targets = {rows.targets.data(), rows.targets.columns(), 1};
+                   [[maybe_unused]] shape output) {
+    [[maybe_unused]] const auto upright = [](auto array) {
+        return array.rows() == 1 ? decltype(array){array.data(), array.columns(), 1} : array;
+    };
+    if constexpr (std::same_as<Targets, matrix_view<const T>>) {
+        if (output.columns == 1) rows.targets = upright(rows.targets);
+    } else if constexpr (std::same_as<Targets, named_columns<T>>) {
+        if (output.rows != 1) rows.targets = rows.targets.changed(upright);
+    }
 }
 
 /// The same rows, with `change(array)` for each view or sparse view in them.
@@ -188,6 +196,8 @@ auto with_arrays(head_rows<T, Targets, Weights> rows, const auto& change) {
         return rows.with(in_blocks{change(rows.targets.labels), rows.targets.sizes});
     else if constexpr (std::same_as<Targets, no_targets>)
         return rows;
+    else if constexpr (std::same_as<Targets, named_columns<T>>)
+        return rows.with(rows.targets.changed(change));
     else
         return rows.with(change(rows.targets));
 }

@@ -218,7 +218,7 @@ gradient_check check_gradient(const model<Network, Backend, Fusion>& subject, co
         detail::rows_of_heads<Loss>(targets, row_info<typename Backend::scalar>{info.weights})
             .apply([&](const auto&... rows) { return detail::make_pack(copies(rows)...); });
     detail::for_each_index<losses::count>([&](auto index) {
-        detail::stand_upright(detail::at<index>(heads), exact.heads()[index].width);
+        detail::stand_upright(detail::at<index>(heads), {input.rows(), exact.heads()[index].width});
         const std::size_t streams = info.lengths.size();
         if (streams == 0) return;
         auto& given = detail::at<index>(heads).weights[0];

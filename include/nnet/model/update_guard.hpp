@@ -7,6 +7,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <utility>
@@ -73,6 +74,32 @@ double magnitude_of(const tensor_storage<Backend>& tensors, Backend& home) {
         sum += magnitude_of(kernels_of(site == 0 ? home : tensors.backend_at(site)),
                             tensors.whole(site));
     return sum;
+}
+
+/// The Euclidean norm, which is not finite if any value is not. On a device it waits. Given
+/// controls, it is that of what an optimiser trains: no frozen layer, and no statistic.
+template <class Backend>
+// NOLINTNEXTLINE(misc-no-recursion): at most once
+double norm_of(const tensor_storage<Backend>& tensors, Backend& home, const controls* set = nullptr,
+               double unit = 1) {
+    double squares = 0;
+    for (std::size_t site = 0; site < tensors.graph->site_count(); ++site) {
+        auto& kernels = kernels_of(site == 0 ? home : tensors.backend_at(site));
+        auto&& totals = kernels.spare_totals();
+        for (const tensor_slot& slot : tensors.graph->slots) {
+            const bool counts = set == nullptr || (set->trains(slot.layer) &&
+                                                   slot.declared.role != parameter_role::statistic);
+            if (slot.site != site || !counts) continue;
+            const auto values = tensors.view(slot) * (1 / unit);
+            kernels.reduce_rows(
+                slot.declared.shape,
+                expr::program(assign(expr::row_variable<0>, row_sum(values * values))), totals);
+        }
+        squares += kernels.take(totals)[0];
+    }
+    // The squares of large floats overflow, so it tries once more in a larger unit.
+    return !is_finite(squares) && unit == 1 ? norm_of(tensors, home, set, 0x1p80)
+                                            : std::sqrt(squares) * unit;
 }
 
 /// What an error says of an update with either verdict.

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <utility>
 
 #include "nnet/backend/backend.hpp"
 #include "nnet/core/error.hpp"
+#include "nnet/core/option_checks.hpp"
 #include "nnet/exec/optimiser_memory.hpp"
 #include "nnet/exec/typed_optimiser.hpp"
 #include "nnet/exec/update.hpp"
@@ -14,6 +16,11 @@
 #include "nnet/model/update_guard.hpp"
 
 namespace nnet {
+
+struct updater_options {
+    /// Above 0, a longer gradient is shortened to this norm, taken over all that trains.
+    float clip_norm = 0;
+};
 
 /// For training by hand, with `model::backward`. The model must outlive it.
 template <class Model, class Optimiser>
@@ -23,15 +30,21 @@ class updater {
                   "nnet: this optimiser needs each layer's rows, so it works only in a trainer");
 
 public:
-    updater(Model& model, Optimiser optimiser)
+    updater(Model& model, Optimiser optimiser, const updater_options& options = {})
         : model_{&model}, optimiser_{std::move(optimiser)}, backend_{model.backend()},
-          guard_{backend_}, memory_{detail::inside(model.parameters()).graph} {
+          guard_{backend_}, memory_{detail::inside(model.parameters()).graph},
+          clip_norm_{options.clip_norm} {
+        detail::check_not_negative("updater", "clip_norm", options.clip_norm);
+        if (clip_norm_ > 0) shortened_ = detail::inside(model.parameters()).zeros();
         optimiser_.prepare(memory_, detail::inside(model.parameters()));
     }
 
     /// Its options may be changed between steps.
     [[nodiscard]] Optimiser& optimiser() { return optimiser_.rule; }
     [[nodiscard]] const Optimiser& optimiser() const { return optimiser_.rule; }
+
+    /// Of the last gradient, before clipping. It is 0 without `clip_norm`.
+    [[nodiscard]] double gradient_norm() const { return gradient_norm_; }
 
     /// One step. If the gradient is that of a loss summed over rows, give their number: penalties
     /// count once for each. The gradient has every row of a table, so all of them are updated.
@@ -50,9 +63,10 @@ public:
                                                             .summed_rows =
                                                                 static_cast<double>(summed_rows),
                                                             .bell = guard_.bell()};
-        guard_.expect(detail::magnitude_of(detail::inside(gradient), backend_), update);
+        const auto& applied = clipped(detail::inside(gradient));
+        guard_.expect(detail::magnitude_of(applied, backend_), update);
         update.count_step();
-        update.apply(detail::inside(gradient));
+        update.apply(applied);
         const detail::verdict outcome = guard_.settle(update);
         if (outcome != detail::verdict::bad_update) parameters.version.renew();
         if (outcome == detail::verdict::accepted) return;
@@ -62,11 +76,29 @@ public:
     }
 
 private:
+    using storage = detail::tensor_storage<backend_type>;
+
+    /// A gradient that is not finite stays as it is, for the guard to refuse.
+    const storage& clipped(const storage& gradient) {
+        // NOLINTBEGIN(bugprone-return-const-ref-from-parameter): the caller's own
+        if (!shortened_) return gradient;
+        gradient_norm_ = detail::norm_of(gradient, backend_, &detail::inside(*model_));
+        if (!detail::is_finite(gradient_norm_) || gradient_norm_ <= clip_norm_) return gradient;
+        // NOLINTEND(bugprone-return-const-ref-from-parameter)
+        for (std::size_t site = 0; site < memory_.graph->site_count(); ++site)
+            evaluate(shortened_->backend_at(site), shortened_->whole(site),
+                     gradient.whole(site) * (clip_norm_ / gradient_norm_));
+        return *shortened_;
+    }
+
     Model* model_;
     detail::typed_optimiser<backend_type, Optimiser, detail::update_kernels{}> optimiser_;
     backend_type backend_;
     detail::update_guard<backend_type> guard_;
     detail::optimiser_memory<backend_type> memory_;
+    double clip_norm_;
+    double gradient_norm_ = 0;
+    std::optional<storage> shortened_;
 };
 
 } // namespace nnet

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "nnet/graph/value_name.hpp"
+#include "nnet/core/value_name.hpp"
 
 namespace nnet {
 

@@ -23,7 +23,7 @@ namespace nnet::detail {
 /// inputs are those of the formula, and then the statistic.
 template <class Source>
 struct statistic_op {
-    static constexpr op_kind kind{.observes = true};
+    static constexpr op_kind kind{.observes = true, .tangent = tangent_rule::zero};
     static constexpr bool has_gradient = true;
 
     template <class Context>
@@ -159,7 +159,7 @@ public:
 private:
     template <class Tree>
     operand add_map(const Tree& formula, operand to, std::string_view name) {
-        if constexpr (Target::order > 1 && needs_whole_rows<Tree>)
+        if constexpr (Target::has_second_derivatives && needs_whole_rows<Tree>)
             return add_found<cut_tree<built_tree<Layer, Tree>>>(cut_reductions(formula), to, name);
         else
             return add_found<built_tree<Layer, Tree>>(formula, to, name);

@@ -77,6 +77,8 @@ auto with_arguments([[maybe_unused]] const Tree& tree) {
         return tree;
     else if constexpr (composite<Tree>)
         return with_arguments_from<First, 0>(tree);
+    else if constexpr (requires { requires Tree::is_fixed; })
+        return fixed_argument<First>{};
     else
         return argument<First, std::same_as<Tree, formula_row>>{};
 }

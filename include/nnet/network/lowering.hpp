@@ -55,7 +55,8 @@ template <class Target, class Layer>
 void lower_layer(op_graph& ops, std::size_t layer) {
     if constexpr (elementwise_layer<Layer>) {
         lower_chain<Target, Layer>(ops, layer);
-    } else if constexpr (formula_layer<Layer> && (Target::order > 1 || !declares_forward<Layer>)) {
+    } else if constexpr (formula_layer<Layer> &&
+                         (Target::has_second_derivatives || !declares_forward<Layer>)) {
         formula_emitter<Layer, Target>{ops, layer}.emit();
     } else if constexpr (emits_ops<Layer>) {
         layer_emitter<Target> emitter{ops, layer};
@@ -110,7 +111,9 @@ inline op_graph lower(const shared_graph& network, std::span<const layer_lowerin
         const wired_layer& wired = network->wired[layer];
         const bool left_out = wired.ends_head && !absorbed.empty() && absorbed[ops.heads.size()];
         if (layers[layer] != nullptr && !wired.folded && !left_out) layers[layer](ops, layer);
-        if (wired.ends_head) ops.heads.push_back({left_out ? layer : layer + 1});
+        if (wired.ends_head)
+            ops.heads.push_back({left_out ? layer : layer + 1, network->nodes[layer].site,
+                                 network->is_pooled(layer + 1)});
         send_to_readers(ops, basics.send, layer + 1);
     }
     return ops;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -87,6 +88,7 @@ void declare_layer(layer_info& info, graph_node& node) {
                 return Layer::constants(of.sizes);
         };
     if constexpr (requires { &Layer::arrange; }) node.arrange = &Layer::arrange;
+    if constexpr (requires { Layer::sine_frequency; }) node.sine_frequency = Layer::sine_frequency;
     if constexpr (requires { &Layer::products; }) node.products = Layer::products(info.sizes);
     if constexpr (product_layer<Layer>) node.products = 1;
     if constexpr (sequence_layer<Layer>) {
@@ -241,6 +243,23 @@ inline void note_pooling(graph& network, std::size_t layer) {
             fail(network.title(layer), " joins frames with a branch that is pooled over time");
 }
 
+/// Sets the initial weights of the products around each `sine`, as its comment says.
+inline void spread_around_sines(graph& network) {
+    const auto frequency_of = [&](std::size_t value) {
+        return value == 0 ? 0 : network.nodes[value - 1].sine_frequency;
+    };
+    for (std::size_t layer = 0; layer < network.layers.size(); ++layer) {
+        const std::size_t source = network.wired[layer].source;
+        if (frequency_of(layer + 1) > 0 && source > 0 && network.wired[source - 1].traits.affine &&
+            frequency_of(network.wired[source - 1].source) == 0)
+            network.layers[source - 1].parameters[0].initial.spread =
+                1 / static_cast<float>(network.layers[source - 1].widths.input);
+        if (network.wired[layer].traits.affine && frequency_of(source) > 0)
+            network.layers[layer].parameters[0].initial.spread = static_cast<float>(
+                std::sqrt(6 / static_cast<double>(network.width(source))) / frequency_of(source));
+    }
+}
+
 inline shared_graph make_graph(std::span<const part_rule> rules,
                                std::span<const layer_declarer> declarers, const widths& given) {
     check_layer_count(declarers.size());
@@ -285,6 +304,7 @@ inline shared_graph make_graph(std::span<const part_rule> rules,
                                  network.image(output), network.is_pooled(output)});
     for (std::size_t layer = 0; layer < network.nodes.size(); ++layer)
         if (const auto arrange = network.nodes[layer].arrange) arrange(network, layer);
+    spread_around_sines(network);
     network.place_tensors();
     return std::make_shared<const graph>(std::move(network));
 }

@@ -19,7 +19,7 @@ auto with_evaluation_pass(const Model& model, const Loss& loss, const trainer_op
                           const auto& use) {
     using backend_type = typename Model::backend_type;
     const owned_backend<backend_type> threads{model.backend(), checked(options)};
-    const typed_loss<Loss> losses{loss};
+    typed_loss<Loss> losses{loss};
     propagator<backend_type> runner{
         inside(model.parameters()),
         model_with_loss<Model, Loss>::template plan<Order>(model, losses), threads.backend,

@@ -47,15 +47,17 @@ using statistics_list = std::vector<loss_statistics>;
 inline loss_statistics described(const graph& network, const any_loss& loss, std::size_t head,
                                  const loss_sums& sums) {
     return statistics_from(
-        sums, loss.of(head).classifies &&
-                  !network.wired[network.heads[head].end_layer - 1].traits.scores_labels);
+        sums,
+        loss.of(head).classifies &&
+            !network.wired[network.heads[head].end_layer - 1].traits.scores_labels,
+        loss.of(head).term);
 }
 
 /// What the user gets: `loss_statistics` for a single loss, and else those of each head.
 template <class Loss>
 auto reported(const statistics_list& each) {
-    if constexpr (head_losses<Loss>::several) {
-        head_statistics<head_losses<Loss>::count> all;
+    if constexpr (reported_losses<Loss>::several) {
+        head_statistics<reported_losses<Loss>::count> all;
         std::ranges::copy(each, all.begin());
         return all;
     } else {

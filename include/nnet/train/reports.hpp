@@ -37,9 +37,14 @@ struct epoch_report {
 
     friend std::ostream& operator<<(std::ostream& out, const epoch_report& report) {
         out << "epoch " << report.epoch << ": rate " << report.learn_rate << ", loss";
-        for (const loss_statistics& head : report.training) out << ' ' << head.average_loss();
+        const auto print = [&out](const std::vector<loss_statistics>& heads) {
+            for (const loss_statistics& head : heads)
+                out << ' ' << head.name() << (head.name().empty() ? "" : " ")
+                    << head.average_loss();
+        };
+        print(report.training);
         if (!report.validation.empty()) out << ", validation loss";
-        for (const loss_statistics& head : report.validation) out << ' ' << head.average_loss();
+        print(report.validation);
         return out << (report.accepted ? "" : ", rejected");
     }
 };

@@ -35,12 +35,13 @@ inline constexpr nothing_t nothing;
 /// input. The model must outlive the trainer.
 ///
 /// With several heads, the losses and the targets are each a `std::tuple` or a `std::array` with an
-/// entry for each head, and the statistics are `head_statistics`.
+/// entry for each head, and the statistics are `head_statistics`. A loss may also be one formula of
+/// all the heads, whose targets are `named_columns`.
 template <class Model, class Loss, class Optimiser>
 class trainer {
     using backend_type = typename Model::backend_type;
     using scalar = typename Model::scalar;
-    using losses = detail::head_losses<Loss>;
+    using losses = detail::reported_losses<Loss>;
     using inputs = const nnet::inputs<scalar>&;
     using binding = detail::model_with_loss<Model, Loss>;
     using loss_holder = detail::typed_loss<Loss>;

@@ -65,7 +65,7 @@ struct training {
     std::uint64_t noted_settings = 0;       ///< Their hash, as the history last saw them.
     any_pass<Backend>* open_pass = nullptr; ///< Within an epoch.
     carried_states<scalar> carried;         ///< At the position in the epoch.
-    statistics_list statistics = statistics_list(memory.graph->heads.size());
+    statistics_list statistics = statistics_list(main.sums.step().size());
     lean_vector<loss_sums> collected = lean_vector<loss_sums>(statistics.size());
     learned<scalar> best;   ///< As of the best validation loss.
     std::size_t fits = 0;   ///< The calls of `fit` that this program has come to the end of.
@@ -194,7 +194,7 @@ struct training {
     /// Throws unless a step can take these rows.
     void check_heads(const any_batch<Backend>& rows) const {
         bool any_head = false;
-        for (std::size_t index = 0; index < statistics.size(); ++index) {
+        for (std::size_t index = 0; index < model.set->heads_on.size(); ++index) {
             if (model.set->heads_on[index] == 0) continue;
             if (rows.rows() > 0 && !rows.has_targets(index))
                 fail("trainer: head ", index,
@@ -202,6 +202,7 @@ struct training {
             any_head = true;
         }
         if (!any_head) fail("trainer: every head is switched off");
+        rows.check_data(main.runner.memory.plan.ops, *model.set);
     }
 
     /// Touches nothing of the trainer's but the optimiser's state, so threads may call it at once.
@@ -372,7 +373,7 @@ private:
     }
 
     std::string spoilt_parameters() {
-        if (is_finite(norm_of(main.runner.memory, model.tensors(), norm_over::all))) return {};
+        if (is_finite(norm_of(model.tensors(), main.runner.memory.backend()))) return {};
         return first_non_finite(model.tensors());
     }
 };

@@ -64,7 +64,8 @@ private:
     };
 };
 
-/// One activation's input gradient as a formula, so that it can be differentiated again.
+/// One activation's input gradient, or its output's tangent, as a formula that can be
+/// differentiated again.
 template <class Layer>
 struct slope_formula {
     static constexpr std::size_t arity = 2;
@@ -72,8 +73,15 @@ struct slope_formula {
     static constexpr std::size_t lone_gradient = 1;
 
     static auto trees(const formula_scope& scope) {
-        return make_pack(argument<1>{} * slope_of_layer(scope.layers.at<Layer>(scope.node->layer),
-                                                        argument<0>{}, scope.noise));
+        const auto& layer = scope.layers.at<Layer>(scope.node->layer);
+        const auto slope = slope_of_layer(layer, argument<0>{}, scope.noise);
+        if constexpr (noisy_layer<Layer>)
+            return make_pack(argument<1>{} *
+                             where(as_tree(scope.training ? 1 : 0) > expr::zero, slope,
+                                   expr::derivative([&](const auto& x) { return layer.formula(x); },
+                                                    argument<0>{})));
+        else
+            return make_pack(argument<1>{} * slope);
     }
 };
 
@@ -106,6 +114,7 @@ template <bool Noisy, class... Layers>
 struct chain_op {
     static constexpr op_kind kind{.is_epilogue = true, .result_input = 0};
     static constexpr bool has_gradient = true;
+    static constexpr bool has_tangent = sizeof...(Layers) == 1;
 
     template <class Context>
     static void run(const Context& here, kernel_call call) {
@@ -127,6 +136,14 @@ struct chain_op {
             add_chain_gradient(builder, node, op_of<chain_gradient_op<Layers...>, Target>);
         else
             add_slopes(builder, node, {op_of<formula_op<slope_formula<Layers>>, Target>...});
+    }
+
+    template <class Target>
+    static void add_tangent(tangent_builder& builder, const op_node& node) {
+        builder.add({op_of<formula_op<slope_formula<Layers>>, Target>...,
+                     node.layer,
+                     {link_kept(builder.ops(), node, 0), builder.tangent(node.inputs[0])},
+                     {builder.term(node.outputs[0])}});
     }
 
 private:

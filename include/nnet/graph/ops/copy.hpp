@@ -10,7 +10,8 @@ namespace nnet::detail {
 
 /// factor x, plus a bias if there is a second input.
 struct copy_op {
-    static constexpr op_kind kind{.label = "input gradient of ", .is_copy = true};
+    static constexpr op_kind kind{
+        .label = "input gradient of ", .is_copy = true, .tangent = tangent_rule::linear};
     static constexpr bool has_gradient = true;
 
     template <class Context>

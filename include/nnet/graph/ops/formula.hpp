@@ -1,5 +1,5 @@
-// The map op for formulas: each output is an expression tree of the inputs. Its gradient is again
-// such an op, whose trees the compiler derives.
+// The map op for formulas: each output is an expression tree of the inputs. Its gradient and its
+// tangent are again such ops, whose trees the compiler derives.
 //
 // A `Source` of trees has
 //   arity                 the number of inputs, which its trees know as `argument`s;
@@ -18,11 +18,13 @@
 #include "nnet/core/pack.hpp"
 #include "nnet/expr/adjoint.hpp"
 #include "nnet/expr/program.hpp"
+#include "nnet/expr/tangent.hpp"
 #include "nnet/graph/gradient_builder.hpp"
 #include "nnet/graph/layer_objects.hpp"
 #include "nnet/graph/op_graph.hpp"
 #include "nnet/graph/ops/product.hpp"
 #include "nnet/graph/ops/reduce.hpp"
+#include "nnet/graph/tangent_builder.hpp"
 
 namespace nnet::detail {
 
@@ -34,12 +36,22 @@ struct argument : expr::operand<argument<Index, Row>> {
     static constexpr bool is_row = Row;
 };
 
+/// An input that no derivative is taken by: a matrix or, if `Column`, one value for each row.
+template <std::size_t Index, bool Column = false>
+struct fixed_argument : expr::operand<fixed_argument<Index, Column>> {
+    static constexpr unsigned features = feature::by_column | feature::symbol;
+    static constexpr std::size_t index = Index;
+    static constexpr bool is_column = Column;
+};
+
 /// What a source may make its trees of.
 struct formula_scope {
     const graph* network;
     layer_objects layers;
     const op_node* node;
     detail::noise noise;
+    bool training;
+    const void* loss; ///< See `op_graph`.
 };
 
 template <class Source>
@@ -60,7 +72,8 @@ struct tree_facts<indexed_pack<std::index_sequence<Output...>, Trees...>> {
     template <std::size_t... Index>
     static constexpr auto reads(std::index_sequence<Index...> /*inputs*/) {
         return std::array<bool, sizeof...(Index)>{
-            (have<argument<Index>> || have<argument<Index, true>>)...};
+            (have<argument<Index>> || have<argument<Index, true>> || have<fixed_argument<Index>> ||
+             have<fixed_argument<Index, true>>)...};
     }
 };
 
@@ -93,6 +106,47 @@ private:
     }
 };
 
+/// Its inputs are those of `Source`, and then the tangent of each.
+template <class Source>
+struct tangent_of_formula {
+    static constexpr std::size_t arity = 2 * Source::arity;
+    static constexpr bool is_gradient = true;
+    static constexpr std::size_t lone_gradient = no_index;
+
+    static auto trees(const formula_scope& scope) {
+        return Source::trees(scope).apply(
+            [](const auto&... tree) { return make_pack(tangent<of_leaf>::of(tree)...); });
+    }
+
+private:
+    struct of_leaf {
+        template <std::size_t Index>
+        static auto of(argument<Index> /*leaf*/) {
+            return argument<Source::arity + Index>{};
+        }
+    };
+};
+
+inline void add_formula_tangent(tangent_builder& builder, const op_node& node,
+                                const op_kind* tangent, std::span<const bool> reads,
+                                std::span<const bool> writes) {
+    const std::size_t arity = node.inputs.size();
+    op_node made = node;
+    made.kind = tangent;
+    bool moves = false;
+    for (std::size_t index = 0; index < arity; ++index) {
+        const operand input = node.inputs[index];
+        const bool wanted = reads[arity + index];
+        moves = moves || (wanted && builder.tangent(input));
+        made.inputs.push_back(wanted ? builder.tangent_or_zero(input) : operand{});
+        if (!reads[index]) made.inputs[index] = {};
+    }
+    if (!moves) return;
+    for (std::size_t index = 0; operand & output : made.outputs)
+        output = writes[index++] ? builder.term(output) : operand{};
+    builder.add(made);
+}
+
 /// `reads` and `writes` say which inputs and outputs the gradient's trees have any use for.
 inline void add_formula_gradient(gradient_builder& builder, const op_node& node,
                                  const op_kind* gradient, const op_kind* column_sum,
@@ -101,7 +155,7 @@ inline void add_formula_gradient(gradient_builder& builder, const op_node& node,
     operand like;
     for (const operand output : node.outputs)
         if (output) like = output;
-    op_node made{.kind = gradient, .layer = node.layer, .name = node.name};
+    op_node made{.kind = gradient, .layer = node.layer, .name = node.name, .index = node.index};
     for (const operand input : node.inputs)
         made.inputs.push_back(reads[made.inputs.size()] ? input : operand{});
     for (const operand output : node.outputs) {
@@ -127,13 +181,15 @@ struct formula_op {
                                   .result_input =
                                       facts::is_elementwise ? Source::lone_gradient : no_index};
     static constexpr bool has_gradient = true;
+    static constexpr bool has_tangent = true;
 
     template <class Context>
     static void run(const Context& here, kernel_call call) {
         const op_node& node = here.node(call.node);
         const auto program =
             statements(here, node,
-                       Source::trees({&here.network(), here.layers, &node, here.noise(node.layer)}),
+                       Source::trees({&here.network(), here.layers, &node, here.noise(node.layer),
+                                      here.training, here.ops().loss}),
                        std::make_index_sequence<trees_of<Source>::count>{});
         if constexpr (!facts::is_elementwise)
             here.kernels().map(here.output_shape(node), program);
@@ -154,6 +210,16 @@ struct formula_op {
                              derived_facts::writes);
     }
 
+    template <class Target>
+    static void add_tangent(tangent_builder& builder, const op_node& node) {
+        using derived = tangent_of_formula<Source>;
+        using derived_facts = tree_facts<trees_of<derived>>;
+        static constexpr auto reads =
+            derived_facts::reads(std::make_index_sequence<derived::arity>{});
+        add_formula_tangent(builder, node, op_of<formula_op<derived>, Target>, reads,
+                            derived_facts::writes);
+    }
+
 private:
     template <class Context>
     struct binder {
@@ -164,7 +230,9 @@ private:
         auto operator()(const Leaf& /*leaf*/) const {
             if constexpr (Leaf::index == kind.result_input)
                 return expr::result;
-            else if constexpr (Leaf::is_row)
+            else if constexpr (requires { requires Leaf::is_column; })
+                return column_of(here->input(*node, Leaf::index), 0);
+            else if constexpr (requires { requires Leaf::is_row; })
                 return expr::per_column(here->input(*node, Leaf::index));
             else
                 return as_tree(here->input(*node, Leaf::index));

@@ -75,7 +75,7 @@ struct zero_op {
 /// Its inputs are the ids and the table. Each column of ids gives a block of the output.
 struct gather_op {
     /// The rule runs for a table's first reader even if no head reads that layer.
-    static constexpr op_kind kind{.observes = true};
+    static constexpr op_kind kind{.observes = true, .tangent = tangent_rule::zero};
     static constexpr bool has_gradient = true;
 
     template <class Context, class T = typename Context::scalar>

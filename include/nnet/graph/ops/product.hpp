@@ -65,7 +65,8 @@ struct weight_gradient_op {
 };
 
 struct product_op {
-    static constexpr op_kind kind{.label = "input gradient of ", .is_product = true};
+    static constexpr op_kind kind{
+        .label = "input gradient of ", .is_product = true, .tangent = tangent_rule::linear};
     static constexpr bool has_gradient = true;
 
     template <class Context>

@@ -7,6 +7,7 @@
 
 #include "nnet/io/layer_names.hpp"
 #include "nnet/io/onnx/attention.hpp"
+#include "nnet/io/onnx/encodings.hpp"
 #include "nnet/io/onnx/export_context.hpp"
 #include "nnet/io/onnx/formula.hpp"
 #include "nnet/io/onnx/grouping_layers.hpp"
@@ -43,6 +44,7 @@ inline exporter exporter_named(std::string_view name) {
         {"pnorm", export_pnorm},                {"maxout", export_maxout},
         {"sum_group", export_sum_group},        {"block_affine", export_block_affine},
         {"scalar_prelu", with_tensor("PRelu", "weight")},
+        {"frequency_encoding", export_frequencies},
 
         {"mean_over_time", export_mean_over_time},  {"max_over_time", export_max_over_time},
         {"first_frame", export_first_frame},        {"last_frame", export_last_frame},

@@ -20,6 +20,7 @@ public:
         std::string_view name;
         bool averages = false;
         bool classifies = false;
+        std::string_view term = {}; ///< The name that its statistics have.
     };
 
     any_loss() = default;

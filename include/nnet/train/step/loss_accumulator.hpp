@@ -31,9 +31,9 @@ public:
     /// Zeros, for each head on its own device.
     static std::vector<totals> blank(pass_memory<Backend>& memory) {
         std::vector<totals> sums;
-        sums.reserve(memory.graph->heads.size());
-        for (std::size_t head = 0; head < memory.graph->heads.size(); ++head)
-            sums.push_back(memory.sites[memory.graph->site_of_head(head)].kernels().make_totals());
+        sums.reserve(memory.plan.ops.heads.size());
+        for (const head_values& head : memory.plan.ops.heads)
+            sums.push_back(memory.sites[head.site].kernels().make_totals());
         return sums;
     }
 

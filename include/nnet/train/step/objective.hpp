@@ -51,6 +51,10 @@ public:
     /// Hands `use` this batch and those that follow it in its step, and tells it of the last.
     virtual void for_each_batch(function_ref<void(const any_batch&, bool)> /*use*/) const {}
 
+    // For a loss formula, which reads its data within forward.
+    virtual void check_data(const op_graph& /*ops*/, const controls& /*set*/) const {}
+    virtual void feed(const pass_context<Backend>& /*all*/) const {}
+
     /// Follows forward. In training, it leaves the losses' gradients where backward starts.
     virtual void score(const objective<Backend>& /*goal*/, const pass_context<Backend>& /*all*/,
                        std::span<totals> /*sums*/) const {}
@@ -102,7 +106,9 @@ struct objective {
             filter->lengths = rows.streams.lengths;
             filter->frames = rows.rows() / all.all->streams.count;
         }
-        run_forward(all, [&](std::size_t head) {
+        rows.feed(all);
+        run_forward<true>(all, [&](std::size_t head) {
+            if (all.ops().loss != nullptr) return head_use::output;
             if (model.set->heads_on[head] == 0) return head_use::off;
             const bool scored =
                 all.ops().heads[head].scoring_node != no_index && rows.has_labels(head);

@@ -144,7 +144,7 @@ private:
     /// The size of the gradients at which backward starts.
     double output_gradient_size(const pass_context<Backend>& all) {
         double size = 0;
-        for (std::size_t head = 0; head < all.network().heads.size(); ++head)
+        for (std::size_t head = 0; head < all.ops().heads.size(); ++head)
             if (all.plan().use_of(head) == head_use::output)
                 size += magnitude_of<kernels_type<Backend>, scalar>(
                     runner.kernels(), all.at_head(head).head_gradient(head));
@@ -209,7 +209,7 @@ private:
         if (group_ != nullptr) group_->sum(losses);
         if (const verdict found = verdict_on(losses); found != verdict::accepted) return found;
         if (clip_norm_ > 0) {
-            gradient_norm = norm_of(runner.memory, gradient, norm_over::trained);
+            gradient_norm = norm_of(gradient, runner.memory.backend(), update.set);
             if (!is_finite(gradient_norm)) return verdict::bad_gradient;
             if (gradient_norm > clip_norm_)
                 scale(runner.memory, gradient, clip_norm_ / gradient_norm);

@@ -67,7 +67,7 @@ public:
 private:
     host_tiles(const tensor_storage<Backend>& model, const schedule& plan, const Backend& backend,
                std::size_t max_rows)
-        : heads_{model.graph->heads.size()}, totals_(shard_count(max_rows) * heads_) {
+        : heads_{plan.ops.heads.size()}, totals_(shard_count(max_rows) * heads_) {
         for (std::size_t shard = 0; shard < shard_count(max_rows); ++shard)
             gradients_.push_back(model.zeros());
         for (std::size_t worker = 0; worker < kernels_of(backend).threads(); ++worker)

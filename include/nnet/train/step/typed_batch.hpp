@@ -32,6 +32,8 @@ struct batch_scorer {
                   const Batch&, std::span<totals>);
     void (*launch_narrow_kernel)(const void* model, row_tiles<Backend>&, const objective<Backend>&,
                                  const Batch&, Backend&, totals&);
+    void (*check_data)(const op_graph&, const controls&, const Batch&) = nullptr;
+    void (*feed)(const pass_context<Backend>&, const Batch&) = nullptr;
 };
 
 template <class Rows>
@@ -59,7 +61,10 @@ public:
             use(typed_batch{*one, scorer_}, one->more == nullptr);
     }
 
-    [[nodiscard]] bool has_targets(std::size_t head) const override { return rows_.on[head]; }
+    /// Under a loss formula, all the heads have the same targets.
+    [[nodiscard]] bool has_targets(std::size_t head) const override {
+        return head >= rows_.on.size() || rows_.on[head];
+    }
 
     [[nodiscard]] bool has_labels(std::size_t head) const override {
         return rows_.heads.apply([head]<class... Rows>(const Rows&... /*heads*/) {
@@ -75,6 +80,14 @@ public:
                 return receive(memory.sites[site].kernels(), array);
             });
         use(typed_batch{part, scorer_});
+    }
+
+    void check_data(const op_graph& ops, const controls& set) const override {
+        if (scorer_.check_data != nullptr) scorer_.check_data(ops, set, rows_);
+    }
+
+    void feed(const pass_context<Backend>& all) const override {
+        if (scorer_.feed != nullptr) scorer_.feed(all, rows_);
     }
 
     void score(const objective<Backend>& goal, const pass_context<Backend>& all,
@@ -107,6 +120,23 @@ private:
     batch_scorer<Backend, Batch> scorer_;
 };
 
+/// The part of a plan that depends on the network alone.
+template <std::size_t Order, class Model, class Backend = typename Model::backend_type>
+training_plan<Backend> plan_for(op_graph ops, bool updates_in_epilogue) {
+    using network = typename model_traits<Model>::network;
+    constexpr bool on_device = kernels_type<Backend>::is_device;
+    training_plan<Backend> made{
+        {std::move(ops),
+         {.order = Order, .epilogues = Model::fusion_steps.epilogues, .copies_input = on_device}},
+        updates_in_epilogue};
+    if constexpr (on_device || network::has_tables)
+        made.gather_input = &gather_input<network::has_tables>;
+    if constexpr (network::has_sequences)
+        made.begin_streams = &begin_streams<Backend, typename Backend::scalar>;
+    return made;
+}
+
+/// train/formula/binding.hpp has the same for a loss formula.
 template <class Model, class Loss>
 class model_with_loss {
     using backend_type = typename Model::backend_type;
@@ -133,15 +163,7 @@ public:
             if constexpr (may_score_classes<head>)
                 add_class_scoring(ops, head, op_of<class_scores_op, target_of<Model, Order>>);
         });
-        training_plan<backend_type> made{{std::move(ops),
-                                          {.order = Order,
-                                           .epilogues = Model::fusion_steps.epilogues,
-                                           .copies_input = on_device}},
-                                         optimiser_joins.products};
-        if constexpr (on_device || network::has_tables)
-            made.gather_input = &gather_input<network::has_tables>;
-        if constexpr (network::has_sequences)
-            made.begin_streams = &begin_streams<backend_type, scalar>;
+        auto made = plan_for<Order, Model>(std::move(ops), optimiser_joins.products);
         if constexpr (Order > 0) made.make_tiles = tiles_for<Model, Loss>::make();
         return made;
     }

@@ -1,4 +1,4 @@
-// The name under which a network keeps a value for a later layer.
+// The name of a value: one that a network keeps for a later layer, or a column of data.
 #pragma once
 
 #include <algorithm>
