@@ -32,7 +32,7 @@ void solve(solver& model) {
         return square(laplacian(u, pass.input) + pass.data("source"));
     };
     constexpr std::size_t batch = 256;
-    constexpr std::size_t steps = 8000;
+    constexpr std::size_t steps = 4000;
     nnet::trainer trainer{model, residual, nnet::adam{.learn_rate = 0.01F}, {.batch = batch}};
     trainer.set_schedule(nnet::cosine_decay{.length = steps});
 

@@ -25,7 +25,7 @@ struct grid_features {
     static constexpr unsigned features = feature::none;
 
     grid_points<T, Form> at;
-    matrix_view<const T> table;
+    const T* table;
     matrix_view<T> output;
     bool adds;
 
@@ -37,7 +37,7 @@ struct grid_features {
 #pragma GCC unroll 16
         for (std::size_t corner = 0; corner < at.corners; ++corner) {
             const T weight = cell.weight(corner);
-            const T* const entry = table.data() + std::size_t{cell.row(corner)} * Form.features;
+            const T* const entry = table + std::size_t{cell.row(corner)} * Form.features;
 #pragma GCC unroll 8
             for (std::size_t k = 0; k < Form.features; ++k) sums[k] += weight * entry[k];
         }
@@ -56,7 +56,7 @@ struct grid_point_gradient {
     static constexpr unsigned features = feature::none;
 
     grid_points<T, Form> at;
-    matrix_view<const T> table;
+    const T* table;
     matrix_view<const T> slopes; ///< Of the features.
     matrix_view<T> output;
     bool adds;
@@ -67,7 +67,7 @@ struct grid_point_gradient {
             const auto cell = at.cell({at.levels, level}, here.row, here.lanes.column);
 #pragma GCC unroll 16
             for (std::size_t corner = 0; corner < at.corners; ++corner) {
-                const T* const entry = &table(cell.row(corner), 0);
+                const T* const entry = table + std::size_t{cell.row(corner)} * Form.features;
                 T dot = 0;
                 for (std::size_t k = 0; k < Form.features; ++k)
                     dot += entry[k] * slopes(here.row, level * Form.features + k);
@@ -161,8 +161,9 @@ void add_table_gradient(Kernels& kernels, const grid_points<T, Form>& at,
         const matrix_view<T> rows{room, size.rows, size.columns * at.corners};
         const matrix_view<T> weights{room + rows.size(), rows.rows(), rows.columns()};
         kernels.map(size, grid_corners<T, Form>{at, rows, weights});
-        kernels.scatter(rows, sums.shape(), corner_terms<T, Form>{slopes, weights},
-                        add_to(sums, expr::result));
+        const matrix_view<T> entries{sums.data(), sums.size() / Form.features, Form.features};
+        kernels.scatter(rows, entries.shape(), corner_terms<T, Form>{slopes, weights},
+                        add_to(entries, expr::result));
     } else {
         // Levels share no entry, so each may have a thread.
         kernels.share(size.columns, [&](std::size_t number, std::size_t /*worker*/) {

@@ -117,7 +117,7 @@ struct grid_point_gradient_op {
     static void run(const Context& here, kernel_call call) {
         const op_node& node = here.node(call.node);
         run_grid(here.kernels(),
-                 grid_point_gradient<T, Form>{grid_points_of<Form>(here, node), here.input(node, 1),
+                 grid_point_gradient<T, Form>{grid_points_of<Form>(here, node), here.input(node, 1).data(),
                                               here.input(node, 2), here.output(node, 0),
                                               here.adds(node, 0)});
     }
@@ -143,7 +143,7 @@ struct grid_op {
     static void run(const Context& here, kernel_call call) {
         const op_node& node = here.node(call.node);
         run_grid(here.kernels(),
-                 grid_features<T, Form>{grid_points_of<Form>(here, node), here.input(node, 1),
+                 grid_features<T, Form>{grid_points_of<Form>(here, node), here.input(node, 1).data(),
                                         here.output(node, 0), here.adds(node, 0)});
     }
 
