@@ -71,6 +71,12 @@ if not meson.is_cross_build()
   mpi_dep = dependency('ompi-c', required: false, include_type: 'system')
 endif
 
+# Only <nnet/io/csv.hpp> needs libcsv, which has no pkg-config file. Cross and CUDA builds may lack it.
+csv_dep = meson.get_compiler('cpp').find_library(
+  'csv',
+  required: not meson.is_cross_build() and get_option('cuda') == 'off',
+)
+
 subdir('tests')
 if get_option('cuda') != 'off'
   subdir('tools/kaldi')

@@ -3,7 +3,7 @@
 configurations=(native clang ofast ofast-clang asan tsan fuzz avx512 avx2 portable neon cuda cuda-host)
 build_packages=(g++ meson ninja-build pkg-config libboost-dev libhwy-dev doctest-dev
     nlohmann-json3-dev zlib1g-dev libcli11-dev libicu-dev libprotozero-dev libeigen3-dev
-    libopenmpi-dev openmpi-bin libgdk-pixbuf-2.0-dev)
+    libopenmpi-dev openmpi-bin libgdk-pixbuf-2.0-dev libcsv-dev)
 jobs=${NNET_JOBS:-$(getconf _NPROCESSORS_ONLN)}
 
 # packages_of NAME: what a configuration needs besides build_packages.
