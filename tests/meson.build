@@ -79,7 +79,9 @@ test_groups = {
       'layer/image_test.cpp',
       'train/image_training_test.cpp',
       'data/augmentation_test.cpp',
-    ],
+      'data/tables_test.cpp',
+      'io/npy_test.cpp',
+    ] + (csv_dep.found() ? ['io/csv_test.cpp'] : []),
   },
   'sequences': {
     'generic': [], # likewise
@@ -141,7 +143,7 @@ endif
 # everyday build leaves their optimised form to the other configurations.
 quick_options = get_option('quick') ? ['optimization=0'] : []
 
-test_dependencies = [doctest_main_dep, nnet_io_dep]
+test_dependencies = [doctest_main_dep, nnet_io_dep, csv_dep]
 if mpi_dep.found()
   test_dependencies += mpi_dep # for all, so that clang-tidy can check them as one
   ranks = executable('ranks_test', ranks_source, dependencies: test_dependencies, override_options: quick_options)
