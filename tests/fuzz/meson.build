@@ -4,9 +4,10 @@ fuzzer = executable(
   'targets.cpp',
   include_directories: '..',
   link_args: '-fsanitize=fuzzer',
-  dependencies: [nnet_io_dep, mpi_dep.partial_dependency(compile_args: true)],
+  dependencies: [nnet_io_dep, csv_dep, mpi_dep.partial_dependency(compile_args: true)],
   build_by_default: get_option('fuzz'),
 )
-foreach target : get_option('fuzz') ? ['tables', 'nnet1', 'nnet2', 'prototypes', 'configs', 'cslm', 'safetensors'] : []
+fuzz_targets = ['tables', 'nnet1', 'nnet2', 'prototypes', 'configs', 'cslm', 'safetensors', 'csv', 'npy']
+foreach target : get_option('fuzz') ? fuzz_targets : []
   test(target, find_program('python3'), args: [files('run.py'), fuzzer, target], suite: 'fuzz', timeout: 0)
 endforeach

@@ -22,6 +22,8 @@ SEEDS = {
     "configs": ["kaldi/nnet2/*/config"],
     "cslm": ["io/cslm/cases/*/model.mach"],
     "safetensors": ["release/*/*.safetensors"],
+    "csv": [],
+    "npy": [],
 }
 # The files that those name.
 NAMED = {
@@ -73,12 +75,33 @@ def attention_architectures():
         yield {"input": 4, "seed": 1, "layers": [{"output": 4, "built_in": True} | layer]}
 
 
+def csv_tables():
+    yield b"a,b,kind\n1.5,-2e3,oak\n.25,4,ash\n"
+    yield '\ufeffTitle;;\r\n;;\r\na;b;kind\r\n1,5;1.234,5;"x;""y""\r\nz"\r\n;n/a;10\r\n'.encode()
+    yield "a\tb\t\r1\u00a0234\t\u22121,234\t\r1e39\t1.234\t\rTotal\t1\t".encode()
+    yield b',a,b\n0,"1,234,567",2\n1,"1,234",2.0\n'
+    yield b"a|b\n1|2\n"
+
+
+def npy_arrays():
+    for number, code in enumerate(["|b1", "|i1", ">i2", "<i8", "<u4", ">u8", "<f2", ">f4", "<f8"]):
+        shape = [(2, 3), (6,), (1, 3, 2), (), (0, 4)][number % 5]
+        header = repr({"descr": code, "fortran_order": number % 2 == 0, "shape": shape}).encode()
+        version = 1 + number % 3
+        length = len(header).to_bytes(2 if version == 1 else 4, "little")
+        yield b"\x93NUMPY" + bytes([version, 0]) + length + header + bytes(range(48))
+
+
 def prepare(folder, target):
     seeds = [path.read_bytes() for path in files(SEEDS[target])]
     if target == "safetensors":
         seeds += [json.dumps(a).encode() for p in files(SEEDS[target]) for a in architectures(p)]
         seeds += [json.dumps(a).encode() for a in image_architectures()]
         seeds += [json.dumps(a).encode() for a in attention_architectures()]
+    if target == "csv":
+        seeds += csv_tables()
+    if target == "npy":
+        seeds += npy_arrays()
     if target == "tables":  # its length chooses among six readers
         seeds = [seed + b"\n" * more for seed in seeds for more in range(6)]
     (folder / "corpus").mkdir()

@@ -1,17 +1,16 @@
-// What the fuzz targets share: the rule for a reader's outcome, and a model that any file can fill.
+// What the fuzz targets share: an input as a file, and a model that any file can fill.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <fstream>
-#include <iostream>
 #include <optional>
 #include <sstream>
 #include <string>
 #include <string_view>
 
+#include "fuzz/outcome.hpp"
 #include "nnet/images.hpp"
 #include "nnet/io/kaldi/networks.hpp"
 #include "nnet/io/kaldi/nnet2/networks.hpp"
@@ -22,22 +21,6 @@
 namespace fuzz {
 
 using nnet::dynamic;
-
-inline void require(bool holds, std::string_view claim) {
-    if (holds) return;
-    std::cerr << "it is not so that " << claim << '\n';
-    std::abort();
-}
-
-/// A reader gives a result or throws `file_error`. Anything else ends the run.
-template <class Error = nnet::file_error>
-auto attempt(const auto& read) -> std::optional<decltype(read())> {
-    try {
-        return read();
-    } catch (const Error&) {
-        return std::nullopt;
-    }
-}
 
 /// In the working folder, which is the run's own.
 inline std::string as_file(const std::string& bytes) {
