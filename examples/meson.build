@@ -34,6 +34,9 @@ test('audio', with_peers, args: ['torch safetensors', files('audio/test.py'), au
 image = executable('image', 'image/main.cpp', dependencies: nnet_dep)
 test('image', find_program('python3'), args: [files('image/test.py'), image], suite: 'examples', timeout: 300)
 
+table = executable('table', 'table/main.cpp', dependencies: [nnet_io_dep, csv_dep])
+test('table', find_program('python3'), args: [files('table/test.py'), table], suite: 'examples', timeout: 300)
+
 vision = executable(
   'vision',
   'vision/main.cpp',
