@@ -31,8 +31,10 @@ test('speech', find_program('python3'), args: [files('speech/test.py'), speech],
 audio = executable('audio', 'audio/main.cpp', dependencies: nnet_io_dep)
 test('audio', with_peers, args: ['torch safetensors', files('audio/test.py'), audio], suite: 'toolchain', timeout: 300)
 
-image = executable('image', 'image/main.cpp', dependencies: nnet_dep)
-test('image', find_program('python3'), args: [files('image/test.py'), image], suite: 'examples', timeout: 300)
+foreach name : ['image', 'pendulum', 'poisson']
+  program = executable(name, name / 'main.cpp', dependencies: nnet_dep)
+  test(name, find_program('python3'), args: [files(name / 'test.py'), program], suite: 'examples', timeout: 300)
+endforeach
 
 table = executable('table', 'table/main.cpp', dependencies: [nnet_io_dep, csv_dep])
 test('table', find_program('python3'), args: [files('table/test.py'), table], suite: 'examples', timeout: 300)

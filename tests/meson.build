@@ -89,6 +89,8 @@ test_groups = {
       'layer/attention_test.cpp',
       'model/int8_test.cpp',
       'model/sampler_test.cpp',
+      'train/formula_cpu_test.cpp',
+      'train/formula_test.cpp',
       'train/sequence_data_test.cpp',
     ],
   },

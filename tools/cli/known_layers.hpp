@@ -12,6 +12,7 @@
 #include <nnet/io/onnx/exporters.hpp>
 #include <nnet/layer/mish.hpp>
 #include <nnet/nnet.hpp>
+#include <nnet/tables.hpp>
 #include <nnet/transformers.hpp>
 #include <string_view>
 #include <vector>
@@ -86,7 +87,7 @@ inline std::vector<known_layer> known_layers() {
     add_layers(all,
                runtime<without_weights<layer_norm>, without_weights<rms_norm>, scalar_prelu>{});
     add_layers(all, runtime<detail::any_hash_grid, frequency_encoding<dynamic>, sine<>,
-                            free_parameter<dynamic>>{});
+                            free_parameter<dynamic>, standardise, unstandardise>{});
     add_layers(all, runtime<mean_over_time, max_over_time, first_frame, last_frame>{});
     add_layers(
         all,

@@ -117,9 +117,9 @@ struct grid_point_gradient_op {
     static void run(const Context& here, kernel_call call) {
         const op_node& node = here.node(call.node);
         run_grid(here.kernels(),
-                 grid_point_gradient<T, Form>{grid_points_of<Form>(here, node), here.input(node, 1).data(),
-                                              here.input(node, 2), here.output(node, 0),
-                                              here.adds(node, 0)});
+                 grid_point_gradient<T, Form>{grid_points_of<Form>(here, node),
+                                              here.input(node, 1).data(), here.input(node, 2),
+                                              here.output(node, 0), here.adds(node, 0)});
     }
 
     /// The output's gradient is one more direction.
@@ -142,9 +142,9 @@ struct grid_op {
     template <class Context, class T = typename Context::scalar>
     static void run(const Context& here, kernel_call call) {
         const op_node& node = here.node(call.node);
-        run_grid(here.kernels(),
-                 grid_features<T, Form>{grid_points_of<Form>(here, node), here.input(node, 1).data(),
-                                        here.output(node, 0), here.adds(node, 0)});
+        run_grid(here.kernels(), grid_features<T, Form>{grid_points_of<Form>(here, node),
+                                                        here.input(node, 1).data(),
+                                                        here.output(node, 0), here.adds(node, 0)});
     }
 
     template <class Target>

@@ -63,7 +63,11 @@ struct grid_layer {
         const auto last = levels.row(levels.rows() - 1);
         const auto rows = static_cast<std::size_t>(last[1]) + static_cast<std::size_t>(last[2]);
         // Kernels over rows as short as an entry would waste their vectors, so it is one long row.
-        return {{{"weight", parameter_role::table, {1, rows * given[2]}, {.spread = 1e-4F}, dimensions{rows, given[2]}}}};
+        return {{{"weight",
+                  parameter_role::table,
+                  {1, rows * given[2]},
+                  {.spread = 1e-4F},
+                  dimensions{rows, given[2]}}}};
     }
 
     /// For each level: its cells, its first row in the table, its rows, and whether it is hashed.
