@@ -264,7 +264,7 @@ private:
         for (std::size_t value = 0; value < needed_.size(); ++value) {
             const op_value& own = ops.values[value];
             needed_[value] =
-                own.lies_in == storage::parameter_gradient && own.phase == phase
+                phase > 0 && own.lies_in == storage::parameter_gradient && own.phase == phase
                     ? phases_[phase].choices[heads + ops.network->slots[own.slot].layer]
                     : 0;
         }
