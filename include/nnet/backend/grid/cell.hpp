@@ -2,6 +2,7 @@
 // and their weights with any derivatives.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -16,24 +17,41 @@ namespace nnet::detail {
 struct grid_form {
     std::size_t dimensions = 0;
     std::size_t features = 0;
+    bool smooth = false;
     std::size_t order = 0;
 
-    [[nodiscard]] constexpr grid_form higher() const { return {dimensions, features, order + 1}; }
+    [[nodiscard]] constexpr grid_form higher() const { return {dimensions, features, smooth, order + 1}; }
+    [[nodiscard]] constexpr grid_form lower() const { return {dimensions, features, smooth, order - 1}; }
 };
 
 /// One row of a grid's constants.
 template <class T>
 struct grid_level {
-    static constexpr std::size_t width = 4;
-
     T cells;               ///< Along each side.
     std::uint32_t first;   ///< Its first row in the table.
     std::uint32_t entries; ///< If it is hashed, a power of 2.
-    bool hashed;
+    // One of these is 0: an index is a hash or a sum of each coordinate times its step.
+    std::uint32_t hash_mask;
+    std::uint32_t sum_mask;
+    std::uint32_t steps[4];
 
     NNET_KERNEL_INLINE grid_level(matrix_view<const T> all, std::size_t level)
         : cells{all(level, 0)}, first{static_cast<std::uint32_t>(all(level, 1))},
-          entries{static_cast<std::uint32_t>(all(level, 2))}, hashed{all(level, 3) != 0} {}
+          entries{static_cast<std::uint32_t>(all(level, 2))}, hash_mask{entries - 1}, sum_mask{0},
+          // The hash is that of Müller, Evans, Schied and Keller (2022), with a fourth prime.
+          steps{1, 2654435761U, 805459861U, 3674653429U} {
+        if (all(level, 3) != 0) return;
+        hash_mask = 0;
+        sum_mask = ~0U;
+        steps[1] = static_cast<std::uint32_t>(cells) + 1;
+        steps[2] = steps[1] * steps[1];
+        steps[3] = steps[2] * steps[1];
+    }
+
+    /// Only a point beyond the unit cube has an index past the entries.
+    [[nodiscard]] NNET_KERNEL_INLINE std::uint32_t row(std::uint32_t index) const {
+        return first + (index < entries ? index : index % entries);
+    }
 };
 
 /// A number with its mixed derivatives along so many directions: part s is that along each
@@ -61,34 +79,30 @@ struct mixed_jet {
 
 /// The cell of one level in which a point lies. Beyond the unit cube the grid goes on, and takes
 /// its entries from the same table.
-template <class T, std::size_t Dimensions, std::size_t Order>
+template <class T, std::size_t Dimensions, bool Smooth, std::size_t Order>
 class grid_cell {
     using jet = mixed_jet<T, Order>;
 
 public:
     static constexpr std::size_t corners = std::size_t{1} << Dimensions;
 
-    /// `direction(j, axis)` gives the directions of the derivative.
-    template <class Direction>
-    NNET_KERNEL_INLINE grid_cell(const grid_level<T>& level, bool smooth, const T* point,
+    /// `point(axis)` gives the coordinates, and `direction(j, axis)` the directions of the derivative.
+    template <class Point, class Direction>
+    NNET_KERNEL_INLINE grid_cell(const grid_level<T>& level, const Point& point,
                                  const Direction& direction)
         : level_{level} {
-        // The hash is that of Müller, Evans, Schied and Keller (2022), with a fourth prime.
-        constexpr std::uint32_t primes[] = {1, 2654435761U, 805459861U, 3674653429U};
-        std::uint32_t stride = 1;
 #pragma GCC unroll 4
         for (std::size_t axis = 0; axis < Dimensions; ++axis) {
-            const T place = point[axis] * level.cells;
+            const T place = point(axis) * level.cells;
             const std::int32_t below = floor_of(place);
-            const std::uint32_t step = level.hashed ? primes[axis] : stride;
+            const std::uint32_t step = level.steps[axis];
             offsets_[axis][0] = static_cast<std::uint32_t>(below) * step;
             offsets_[axis][1] = offsets_[axis][0] + step;
-            stride *= static_cast<std::uint32_t>(level.cells) + 1;
 
             const T f = place - static_cast<T>(below);
             // The upper corner's share, and its first three derivatives.
-            const T share[] = {smooth ? f * f * (3 - 2 * f) : f, smooth ? 6 * f * (1 - f) : 1,
-                               smooth ? 6 - 12 * f : 0, static_cast<T>(smooth ? -12 : 0)};
+            const T share[] = {Smooth ? f * f * (3 - 2 * f) : f, Smooth ? 6 * f * (1 - f) : 1,
+                               Smooth ? 6 - 12 * f : 0, Smooth ? -12 : 0};
 #pragma GCC unroll 8
             for (std::size_t set = 0; set < jet::size; ++set) {
                 T part = share[(set & 1U) + (set >> 1U & 1U) + (set >> 2U)];
@@ -101,7 +115,8 @@ public:
         }
     }
 
-    [[nodiscard]] NNET_KERNEL_INLINE std::uint32_t row(std::size_t corner) const {
+    /// `grid_level::row` makes a row of the table from it.
+    [[nodiscard]] NNET_KERNEL_INLINE std::uint32_t index(std::size_t corner) const {
         std::uint32_t sum = 0;
         std::uint32_t hash = 0;
 #pragma GCC unroll 4
@@ -111,8 +126,11 @@ public:
             sum += offset;
             hash ^= offset;
         }
-        if (level_.hashed) return level_.first + (hash & (level_.entries - 1));
-        return level_.first + (sum < level_.entries ? sum : sum % level_.entries);
+        return (hash & level_.hash_mask) | (sum & level_.sum_mask);
+    }
+
+    [[nodiscard]] NNET_KERNEL_INLINE std::uint32_t row(std::size_t corner) const {
+        return level_.row(index(corner));
     }
 
     /// The derivative of a corner's weight along all the directions.
@@ -129,8 +147,11 @@ private:
 
     /// It is 0 for a place that no integer holds, and then the weights are huge or not finite.
     NNET_KERNEL_INLINE static std::int32_t floor_of(T place) {
-        const bool fits = is_finite(place) && place > -0x1p30F && place < 0x1p30F;
-        const auto whole = static_cast<std::int32_t>(fits ? place : 0);
+        // In bits, since a branch would keep a loop of these from being vectorised.
+        using bits = float_bits<T>;
+        const auto own = std::bit_cast<bits>(place);
+        const bits fits = (own & ~bits{0} >> 1U) < std::bit_cast<bits>(T{0x1p30}) ? ~bits{0} : 0;
+        const auto whole = static_cast<std::int32_t>(std::bit_cast<T>(own & fits));
         return whole - (place < static_cast<T>(whole) ? 1 : 0);
     }
 
@@ -145,27 +166,26 @@ struct grid_points {
     static constexpr std::size_t corners = std::size_t{1} << Form.dimensions;
 
     matrix_view<const T> levels;
-    bool smooth;
     matrix_view<const T> points;
     matrix_view<const T> directions[Form.order + 1]; ///< The last is unused.
 
     [[nodiscard]] NNET_KERNEL_INLINE auto cell(const grid_level<T>& level, std::size_t row) const {
-        return grid_cell<T, Form.dimensions, Form.order>{level, smooth, &points(row, 0),
-                                                         along{this, row, 0}};
+        return grid_cell<T, Form.dimensions, Form.smooth, Form.order>{level, place{this, row, 0}, place{this, row, 0}};
     }
 
     /// With one axis as a further direction.
     [[nodiscard]] NNET_KERNEL_INLINE auto cell(const grid_level<T>& level, std::size_t row,
                                                std::size_t axis) const {
-        return grid_cell<T, Form.dimensions, Form.order + 1>{level, smooth, &points(row, 0),
-                                                             along{this, row, axis}};
+        return grid_cell<T, Form.dimensions, Form.smooth, Form.order + 1>{level, place{this, row, axis}, place{this, row, axis}};
     }
 
 private:
-    struct along {
+    struct place {
         const grid_points* all;
         std::size_t row;
         std::size_t unit_axis;
+
+        NNET_KERNEL_INLINE T operator()(std::size_t axis) const { return all->points(row, axis); }
 
         NNET_KERNEL_INLINE T operator()(std::size_t direction, std::size_t axis) const {
             if (direction == Form.order) return axis == unit_axis ? 1 : 0;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstdint>
 
 #include "nnet/backend/backend.hpp"
 #include "nnet/core/attributes.hpp"
@@ -29,9 +30,7 @@ struct grid_features {
     matrix_view<T> output;
     bool adds;
 
-    NNET_KERNEL_INLINE void write(const grid_level<T>& level, std::size_t number,
-                                  std::size_t row) const {
-        const auto cell = at.cell(level, row);
+    NNET_KERNEL_INLINE void write(const auto& cell, std::size_t number, std::size_t row) const {
         T* const to = &output(row, number * Form.features);
         T sums[Form.features] = {}; // NOLINT(*-avoid-c-arrays): used in device code
 #pragma GCC unroll 16
@@ -46,7 +45,7 @@ struct grid_features {
     }
 
     NNET_KERNEL_INLINE void operator()(const cursor<scalar_lanes<T>>& here) const {
-        write({at.levels, here.lanes.column}, here.lanes.column, here.row);
+        write(at.cell({at.levels, here.lanes.column}, here.row), here.lanes.column, here.row);
     }
 };
 
@@ -113,6 +112,52 @@ struct corner_terms {
     }
 };
 
+/// Calls `visit(cell, row)` for some rows on one level. The cells of a band of rows are worked out
+/// first, in a loop that compilers vectorise.
+template <class T, grid_form Form>
+NNET_ALWAYS_INLINE inline void for_each_cell(const grid_points<T, Form>& at, std::size_t number,
+                                             std::size_t first, std::size_t end, const auto& visit) {
+    constexpr std::size_t band = 32;
+    constexpr std::size_t corners = grid_points<T, Form>::corners;
+    const grid_level<T> level{at.levels, number};
+    // The points, and then each direction, axis by axis.
+    std::array<std::array<std::array<T, band>, Form.dimensions>, Form.order + 1> given{};
+    std::array<std::array<std::uint32_t, band>, corners> indices; // NOLINT(*-member-init): set below
+    std::array<std::array<T, band>, corners> weights;             // NOLINT(*-member-init): likewise
+    struct known_cell {
+        const grid_level<T>* level;
+        const std::array<std::uint32_t, band>* indices;
+        const std::array<T, band>* weights;
+        std::size_t lane;
+
+        [[nodiscard]] NNET_ALWAYS_INLINE std::uint32_t row(std::size_t corner) const { return level->row(indices[corner][lane]); }
+        [[nodiscard]] NNET_ALWAYS_INLINE T weight(std::size_t corner) const { return weights[corner][lane]; }
+    };
+    for (; first < end; first += band) {
+        const std::size_t count = std::min(band, end - first);
+        for (std::size_t which = 0; which <= Form.order; ++which) {
+            const matrix_view<const T> from = which == 0 ? at.points : at.directions[which - 1];
+            for (std::size_t lane = 0; lane < count; ++lane)
+#pragma GCC unroll 4
+                for (std::size_t axis = 0; axis < Form.dimensions; ++axis)
+                    given[which][axis][lane] = from(first + lane, axis);
+        }
+        for (std::size_t lane = 0; lane < band; ++lane) {
+            const grid_cell<T, Form.dimensions, Form.smooth, Form.order> cell{
+                level, [&](std::size_t axis) NNET_ALWAYS_INLINE { return given[0][axis][lane]; },
+                [&](std::size_t direction, std::size_t axis)
+                    NNET_ALWAYS_INLINE { return given[direction + 1][axis][lane]; }};
+#pragma GCC unroll 16
+            for (std::size_t corner = 0; corner < corners; ++corner) {
+                indices[corner][lane] = cell.index(corner);
+                weights[corner][lane] = cell.weight(corner);
+            }
+        }
+        for (std::size_t lane = 0; lane < count; ++lane)
+            visit(known_cell{&level, indices.data(), weights.data(), lane}, first + lane);
+    }
+}
+
 template <class Kernels, class T, grid_form Form>
 void run_grid(Kernels& kernels, const grid_features<T, Form>& pass) {
     const shape size{pass.output.rows(), pass.at.levels.rows()};
@@ -123,12 +168,9 @@ void run_grid(Kernels& kernels, const grid_features<T, Form>& pass) {
             std::max(std::min(kernels.threads(), size.size() / 2048), divide_up(size.rows, 8192));
         kernels.share(tasks, [&](std::size_t task, std::size_t /*worker*/) {
             const grid_features<T, Form> own = pass; // a copy that no store can alias
-            const std::size_t end = size.rows * (task + 1) / tasks;
-            for (std::size_t number = 0; number < size.columns; ++number) {
-                const grid_level<T> level{own.at.levels, number};
-                for (std::size_t row = size.rows * task / tasks; row < end; ++row)
-                    own.write(level, number, row);
-            }
+            for (std::size_t number = 0; number < size.columns; ++number)
+                for_each_cell(own.at, number, size.rows * task / tasks, size.rows * (task + 1) / tasks,
+                              [&](const auto& cell, std::size_t row) NNET_ALWAYS_INLINE { own.write(cell, number, row); });
         });
     }
 }
@@ -167,21 +209,18 @@ void add_table_gradient(Kernels& kernels, const grid_points<T, Form>& at,
     } else {
         // Levels share no entry, so each may have a thread.
         kernels.share(size.columns, [&](std::size_t number, std::size_t /*worker*/) {
-            const grid_points<T, Form> own = at; // a copy that no store can alias
-            const grid_level<T> level{own.levels, number};
             T* const first = sums.data();
-            for (std::size_t row = 0; row < size.rows; ++row) {
-                const auto cell = own.cell(level, row);
+            for_each_cell(at, number, 0, size.rows, [=](const auto& cell, std::size_t row) NNET_ALWAYS_INLINE {
                 std::array<T, Form.features> slope; // NOLINT(*-member-init): set below
                 std::copy_n(&slopes(row, number * Form.features), Form.features, slope.begin());
 #pragma GCC unroll 16
-                for (std::size_t corner = 0; corner < own.corners; ++corner) {
+                for (std::size_t corner = 0; corner < grid_points<T, Form>::corners; ++corner) {
                     const T weight = cell.weight(corner);
                     T* const entry = first + std::size_t{cell.row(corner)} * Form.features;
 #pragma GCC unroll 8
                     for (std::size_t k = 0; k < Form.features; ++k) entry[k] += weight * slope[k];
                 }
-            }
+            });
         });
     }
 }

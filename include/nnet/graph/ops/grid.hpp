@@ -9,7 +9,6 @@
 #include "nnet/graph/gradient_builder.hpp"
 #include "nnet/graph/op_graph.hpp"
 #include "nnet/graph/tangent_builder.hpp"
-#include "nnet/layer/encoding/hash_grid.hpp"
 
 namespace nnet::detail {
 
@@ -50,7 +49,6 @@ struct grid_inputs {
 template <grid_form Form, class Context, class T = typename Context::scalar>
 grid_points<T, Form> grid_points_of(const Context& here, const op_node& node) {
     grid_points<T, Form> made{here.memory().constants(node.layer),
-                              grid_options_in(here.network().layers[node.layer].sizes).smooth,
                               here.input(node, 0),
                               {}};
     for (std::size_t input = 3; input < node.inputs.size(); ++input)
@@ -98,9 +96,8 @@ void add_grid_gradients(gradient_builder& builder, std::size_t layer, const grid
     builder.add(all.node(op_of<grid_point_gradient_op<Form>, Target>, layer,
                          builder.term(all.points, can_add::yes)));
     if constexpr (Form.order > 0) {
-        constexpr grid_form lower{Form.dimensions, Form.features, Form.order - 1};
         for (std::size_t index = 0; index < count; ++index)
-            builder.add(all.without(index).node(op_of<grid_point_gradient_op<lower>, Target>, layer,
+            builder.add(all.without(index).node(op_of<grid_point_gradient_op<Form.lower()>, Target>, layer,
                                                 builder.term(all.directions[index], can_add::yes)));
     }
     builder.add_for_parameters(

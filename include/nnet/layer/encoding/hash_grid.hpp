@@ -123,7 +123,7 @@ private:
 struct any_hash_grid : grid_layer {
     static constexpr std::array sizes{dynamic};
 
-    static void emit(auto& ops) { add_grid<1, 1>(ops); }
+    static void emit(auto& ops) { add_grid<1, 1, false>(ops); }
 };
 
 } // namespace detail
@@ -141,7 +141,7 @@ struct hash_grid : detail::grid_layer {
 
     static constexpr std::array sizes = detail::grid_sizes(Dimensions, Options);
 
-    static void emit(auto& ops) { add_grid<Dimensions, Options.features>(ops); }
+    static void emit(auto& ops) { add_grid<Dimensions, Options.features, Options.smooth>(ops); }
 };
 
 } // namespace nnet
