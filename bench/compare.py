@@ -15,7 +15,7 @@ import kaldi
 import pretrained
 from chart import chart
 from turns import MIN_ROUNDS, Peer, comparison, output_of, print_row
-from workloads import CLASSIFIERS, CONVOLUTIONAL, TRANSFORMERS, WITH_ADAMW, WORKLOADS
+from workloads import CLASSIFIERS, CONVOLUTIONAL, FIELDS, TRANSFORMERS, WITH_ADAMW, WORKLOADS
 
 HERE = Path(__file__).parent
 PEERS = {
@@ -140,6 +140,12 @@ def gpt(options: argparse.Namespace) -> None:
     """AdamW on a small transformer, on one thread and then on several."""
     for count in sorted({1, options.threads}):
         compare_steps(options, optimiser="adamw", threads=count, workloads=TRANSFORMERS)
+
+
+def fields(options: argparse.Namespace) -> None:
+    """AdamW on a hash grid and on Poisson's equation, on one thread and then on several."""
+    for count in sorted({1, options.threads}):
+        compare_steps(options, optimiser="adamw", threads=count, workloads=FIELDS)
 
 
 def minilm(options: argparse.Namespace) -> None:
@@ -283,7 +289,7 @@ TABLES: dict[str, Callable[[argparse.Namespace], None]] = {
     table.__name__: table
     for tables in (
         (steps, awkward, adam, threads, cores, avx2, images, classifiers),
-        (gpt, minilm, decode),
+        (gpt, minilm, decode, fields),
         (products, latency, nnet1, growth),
     )
     for table in tables

@@ -6,10 +6,11 @@ XLA flushes denormals by itself, and takes its thread count from the cores the p
 import jax
 import jax.numpy as jnp
 
+from jax_fields import prepare_field, prepare_poisson
 from jax_training import State, Tensors, decayed, first_state, training, updated
 from peer import serve
 from problem import Train, draw, draw_convolutional, draw_recurrent, draw_transformer
-from workloads import LEARN_RATE, Convolutional, Recurrent, Transformer, Workload
+from workloads import LEARN_RATE, Convolutional, Field, Poisson, Recurrent, Transformer, Workload
 
 WithTable = tuple[State, jax.Array | None]
 Carried = tuple[jax.Array, jax.Array]
@@ -125,6 +126,10 @@ def prepare(workload: Workload) -> Train:
         return prepare_transformer(workload)
     if isinstance(workload, Recurrent):
         return prepare_recurrent(workload)
+    if isinstance(workload, Field):
+        return prepare_field(workload)
+    if isinstance(workload, Poisson):
+        return prepare_poisson(workload)
     problem = draw(workload)
     layers, table, inputs, targets = jax.tree.map(
         jnp.array, (problem.layers, problem.table, problem.inputs, problem.targets)

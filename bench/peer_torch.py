@@ -11,8 +11,9 @@ from torch.nn import functional
 
 from peer import serve
 from problem import Train, draw, draw_convolutional, draw_recurrent, draw_transformer
+from torch_fields import prepare_field, prepare_poisson
 from torch_training import training, training_in_parts, updater
-from workloads import LEARN_RATE, Convolutional, Recurrent, Transformer, Workload
+from workloads import LEARN_RATE, Convolutional, Field, Poisson, Recurrent, Transformer, Workload
 
 LOSSES = {"squared error": functional.mse_loss, "cross-entropy": functional.cross_entropy}
 
@@ -125,6 +126,10 @@ def prepare(workload: Workload) -> Train:
         return prepare_transformer(workload)
     if isinstance(workload, Recurrent):
         return prepare_recurrent(workload)
+    if isinstance(workload, Field):
+        return prepare_field(workload)
+    if isinstance(workload, Poisson):
+        return prepare_poisson(workload)
     compiling = "--compile" in sys.argv
     device = "cuda" if "--cuda" in sys.argv else "cpu"
     torch.set_float32_matmul_precision("high" if workload.precision == "tf32" else "highest")

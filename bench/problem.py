@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from workloads import Convolutional, Perceptron, Recurrent, Transformer
+from workloads import Convolutional, Field, Perceptron, Poisson, Recurrent, Transformer
 
 # Takes that many steps, waits for them to finish and gives the loss of the last.
 Train = Callable[[int], float]
@@ -16,7 +16,7 @@ Train = Callable[[int], float]
 class Problem:
     layers: list[tuple[np.ndarray, np.ndarray]]  # inputs x outputs weights, and biases
     table: np.ndarray | None
-    inputs: np.ndarray  # tokens, if there is a table
+    inputs: np.ndarray  # tokens, if a perceptron has a table
     targets: np.ndarray  # dense rows for squared error, labels for cross-entropy
 
 
@@ -37,6 +37,20 @@ def draw(workload: Perceptron) -> Problem:
         if workload.loss == "squared error"
         else random.integers(widths[-1], size=batch),
     )
+
+
+def draw_field(workload: Field) -> Problem:
+    """The table holds the entries of one level after another, and the inputs are points."""
+    network = draw(Perceptron(workload.widths, "relu", "squared error", workload.batch))
+    random = np.random.default_rng(2)
+    table = random.uniform(-1e-4, 1e-4, (sum(workload.entries), workload.features))
+    points = random.random((workload.batch, workload.axes), np.float32)
+    return Problem(network.layers, table.astype(np.float32), points, network.targets)
+
+
+def draw_poisson(workload: Poisson) -> Problem:
+    """The targets are those of the Laplacian."""
+    return draw(Perceptron(workload.widths, "tanh", "squared error", workload.batch))
 
 
 def draw_recurrent(workload: Recurrent) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:

@@ -8,6 +8,7 @@ LEARN_RATE = 0.01
 # Small, so that the loss of the one batch keeps falling for as long as it is timed.
 ADAM_RATE, BETAS, EPSILON = 1e-5, (0.9, 0.999), 1e-8
 WEIGHT_DECAY = 0.01  # of AdamW
+PRIMES = (1, 2654435761, 805459861)  # of a hash grid, by axis
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,65 @@ class Transformer:
         return 2 * self.streams * self.frames * 3 * (weights + 4 * self.frames * self.width)
 
 
-Workload = Perceptron | Recurrent | Convolutional | Transformer
+@dataclass(frozen=True)
+class Field:
+    """A hash grid as in Instant NGP, then affine layers with ReLU, under the mean squared error.
+
+    A level has an entry for each corner of its cells, or hashes them if they are over 2^bits. The
+    entries have no weight decay.
+    """
+
+    axes: int
+    levels: int
+    coarsest: int
+    growth: float
+    bits: int
+    features: int
+    hidden: int
+    batch: int
+    precision: str = "fp32"
+    optimiser: str = "sgd"
+
+    @property
+    def cells(self) -> list[int]:
+        """Along one side, by level."""
+        return [int(self.coarsest * self.growth**level) for level in range(self.levels)]
+
+    @property
+    def entries(self) -> list[int]:
+        return [min(1 << self.bits, (cells + 1) ** self.axes) for cells in self.cells]
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return self.levels * self.features, self.hidden, self.hidden, 3
+
+    @property
+    def flops(self) -> int:
+        """Three products per layer, and the interpolation forward and backward."""
+        weights = sum(inputs * outputs for inputs, outputs in pairwise(self.widths))
+        return 2 * self.batch * (3 * weights + 2 * (self.widths[0] << self.axes))
+
+
+@dataclass(frozen=True)
+class Poisson:
+    """Affine layers with tanh, under the mean squared error of their output's Laplacian."""
+
+    widths: tuple[int, ...]
+    batch: int
+    precision: str = "fp32"
+    optimiser: str = "sgd"
+
+    @property
+    def flops(self) -> int:
+        """As a forward Laplacian, whose rows are the value, a slope per axis and the Laplacian.
+
+        The first layer needs only the value, in two products, and the last only the Laplacian.
+        """
+        first, *hidden, last = (inputs * outputs for inputs, outputs in pairwise(self.widths))
+        return 2 * self.batch * (2 * first + 3 * ((self.widths[0] + 2) * sum(hidden) + last))
+
+
+Workload = Perceptron | Recurrent | Convolutional | Transformer | Field | Poisson
 
 PERCEPTRONS = {
     "tiny": Perceptron((32, 64, 64, 64, 16), "relu", "squared error", 256),
@@ -116,7 +175,13 @@ TRANSFORMERS = {
     "gpt": Transformer(128, 4, streams=12, frames=128),
     "gpt-awkward": Transformer(125, 5, streams=7, frames=100),
 }
-WITH_ADAMW: dict[str, Workload] = {**CONVOLUTIONAL, **TRANSFORMERS}
+FIELDS: dict[str, Workload] = {
+    "field": Field(2, 16, 16, 1.26, bits=15, features=2, hidden=64, batch=4096),
+    "field-awkward": Field(3, 11, 13, 1.4, bits=14, features=3, hidden=61, batch=3000),
+    "poisson": Poisson((2, *[64] * 4, 1), 1024),
+    "poisson-awkward": Poisson((3, *[61] * 4, 1), 1000),
+}
+WITH_ADAMW: dict[str, Workload] = {**CONVOLUTIONAL, **TRANSFORMERS, **FIELDS}
 CLASSIFIERS = {
     "resnet18": "timm/resnet18.a1_in1k",
     "mobilenetv3": "timm/mobilenetv3_small_100.lamb_in1k",
