@@ -51,7 +51,7 @@ def updater(parameters: list[torch.Tensor], optimiser: str) -> Callable[[Tensors
     if optimiser == "sgd":
         return lambda gradients: torch._foreach_add_(parameters, gradients, alpha=-LEARN_RATE)
     means, squares = ([torch.zeros_like(tensor) for tensor in parameters] for _ in BETAS)
-    count = torch.zeros(())
+    count, power1, power2 = torch.zeros(()), torch.ones(()), torch.ones(())
     beta1, beta2 = BETAS
     decay = WEIGHT_DECAY if optimiser == "adamw" else 0
 
@@ -63,8 +63,8 @@ def updater(parameters: list[torch.Tensor], optimiser: str) -> Callable[[Tensors
         operator(parameters, gradients, means, squares, [], counts, **options)
 
     def spelled_out(gradients: Tensors) -> None:
-        count.add_(1)
-        rate, scale = ADAM_RATE / (1 - beta1**count), 1 / (1 - beta2**count)
+        # Running products, because the compiler would call pow in the innermost loop.
+        rate, scale = ADAM_RATE / (1 - power1.mul_(beta1)), 1 / (1 - power2.mul_(beta2))
         for tensor, gradient, mean, square in zip(
             parameters, gradients, means, squares, strict=True
         ):
