@@ -27,10 +27,7 @@ def network(layers: Tensors, activation: Function, x: torch.Tensor) -> torch.Ten
 
 
 class Grid:
-    """Reads all the levels at once, from one table of features x entries.
-
-    With the points along the last axis, every operator's inner loop is long.
-    """
+    """Has the points along the last axis, so that every operator's inner loop is long."""
 
     def __init__(self, workload: Field) -> None:
         self.mask = (1 << workload.bits) - 1
@@ -58,25 +55,37 @@ class Grid:
             joined = [indices[:, None, :n] + term[:, :n], indices[:, None, n:] ^ term[:, n:]]
             indices = torch.cat(joined, 2).flatten(0, 1)
             weights = (weights[:, None] * share).flatten(0, 1)
-        return (indices & self.mask) + self.starts, weights
+        return indices & self.mask, weights
 
-    def encode(self, table: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
+    def read_levels(self, tables: Tensors, points: torch.Tensor) -> torch.Tensor:
+        """From a table of entries x features for each level: the faster form if compiled."""
         indices, weights = self.corners(points)
-        found = table.gather(1, indices.flatten().expand(len(table), -1))
+        levels = zip(tables, indices.long().unbind(1), weights[..., None].unbind(1), strict=True)
+        return torch.cat([(table[rows] * shares).sum(0) for table, rows, shares in levels], 1)
+
+    def read_joint(self, tables: Tensors, points: torch.Tensor) -> torch.Tensor:
+        """From one table of features x entries: the faster form if eager."""
+        (table,) = tables
+        indices, weights = self.corners(points)
+        found = table.gather(1, (indices + self.starts).flatten().expand(len(table), -1))
         return (found.view(-1, *indices.shape) * weights).sum(1).transpose(0, 1).flatten(0, 1).T
 
 
 def prepare_field(workload: Field) -> Train:
     compiling = "--compile" in sys.argv
     problem, grid = draw_field(workload), Grid(workload)
-    layers, table = layers_of(problem), torch.tensor(problem.table).T.contiguous()
-    parameters = [tensor.requires_grad_(not compiling) for tensor in (table, *layers)]
+    layers, table = layers_of(problem), torch.tensor(problem.table)
+    if compiling:
+        read, tables = grid.read_levels, [part.clone() for part in table.split(workload.entries)]
+    else:
+        read, tables = grid.read_joint, [table.T.contiguous()]
+    parameters = [tensor.requires_grad_(not compiling) for tensor in layers + tables]
     points, targets = torch.tensor(problem.inputs.T.copy()), torch.tensor(problem.targets)
-    update_table, update_layers = updater([table], "adam"), updater(layers, workload.optimiser)
+    update_layers, update_tables = updater(layers, workload.optimiser), updater(tables, "adam")
 
     def loss_of(parameters: Tensors) -> torch.Tensor:
-        x = grid.encode(parameters[0], points)
-        return functional.mse_loss(network(parameters[1:], torch.relu, x), targets)
+        x = read(parameters[len(layers) :], points)
+        return functional.mse_loss(network(parameters[: len(layers)], torch.relu, x), targets)
 
     def step() -> torch.Tensor:
         if compiling:
@@ -85,8 +94,8 @@ def prepare_field(workload: Field) -> Train:
             loss = loss_of(parameters)
             gradients = torch.autograd.grad(loss, parameters)
         with torch.no_grad():
-            update_table(gradients[:1])
-            update_layers(gradients[1:])
+            update_layers(gradients[: len(layers)])
+            update_tables(gradients[len(layers) :])
         return loss
 
     return training(step)
