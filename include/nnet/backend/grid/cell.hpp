@@ -20,8 +20,12 @@ struct grid_form {
     bool smooth = false;
     std::size_t order = 0;
 
-    [[nodiscard]] constexpr grid_form higher() const { return {dimensions, features, smooth, order + 1}; }
-    [[nodiscard]] constexpr grid_form lower() const { return {dimensions, features, smooth, order - 1}; }
+    [[nodiscard]] constexpr grid_form higher() const {
+        return {dimensions, features, smooth, order + 1};
+    }
+    [[nodiscard]] constexpr grid_form lower() const {
+        return {dimensions, features, smooth, order - 1};
+    }
 };
 
 /// One row of a grid's constants.
@@ -86,11 +90,12 @@ class grid_cell {
 public:
     static constexpr std::size_t corners = std::size_t{1} << Dimensions;
 
-    /// `point(axis)` gives the coordinates, and `direction(j, axis)` the directions of the derivative.
+    /// `point(axis)` gives the coordinates, and `direction(j, axis)` the directions of the
+    /// derivative.
     template <class Point, class Direction>
     NNET_KERNEL_INLINE grid_cell(const grid_level<T>& level, const Point& point,
                                  const Direction& direction)
-        : level_{level} {
+        : hash_mask_{level.hash_mask}, sum_mask_{level.sum_mask} {
 #pragma GCC unroll 4
         for (std::size_t axis = 0; axis < Dimensions; ++axis) {
             const T place = point(axis) * level.cells;
@@ -126,11 +131,7 @@ public:
             sum += offset;
             hash ^= offset;
         }
-        return (hash & level_.hash_mask) | (sum & level_.sum_mask);
-    }
-
-    [[nodiscard]] NNET_KERNEL_INLINE std::uint32_t row(std::size_t corner) const {
-        return level_.row(index(corner));
+        return (hash & hash_mask_) | (sum & sum_mask_);
     }
 
     /// The derivative of a corner's weight along all the directions.
@@ -150,12 +151,14 @@ private:
         // In bits, since a branch would keep a loop of these from being vectorised.
         using bits = float_bits<T>;
         const auto own = std::bit_cast<bits>(place);
-        const bits fits = (own & ~bits{0} >> 1U) < std::bit_cast<bits>(T{0x1p30}) ? ~bits{0} : 0;
-        const auto whole = static_cast<std::int32_t>(std::bit_cast<T>(own & fits));
-        return whole - (place < static_cast<T>(whole) ? 1 : 0);
+        constexpr std::size_t sign = 8 * sizeof(bits) - 1;
+        const bits fits = ((own & ~bits{0} >> 1U) - std::bit_cast<bits>(T{0x1p30})) >> sign;
+        const auto whole = static_cast<std::int32_t>(std::bit_cast<T>(own & (0 - fits)));
+        return whole - static_cast<std::int32_t>(place < static_cast<T>(whole));
     }
 
-    grid_level<T> level_;
+    std::uint32_t hash_mask_;
+    std::uint32_t sum_mask_;
     std::uint32_t offsets_[Dimensions][2]; // for the lower and the upper corner
     jet shares_[Dimensions][2];
 };
@@ -170,13 +173,15 @@ struct grid_points {
     matrix_view<const T> directions[Form.order + 1]; ///< The last is unused.
 
     [[nodiscard]] NNET_KERNEL_INLINE auto cell(const grid_level<T>& level, std::size_t row) const {
-        return grid_cell<T, Form.dimensions, Form.smooth, Form.order>{level, place{this, row, 0}, place{this, row, 0}};
+        return grid_cell<T, Form.dimensions, Form.smooth, Form.order>{level, place{this, row, 0},
+                                                                      place{this, row, 0}};
     }
 
     /// With one axis as a further direction.
     [[nodiscard]] NNET_KERNEL_INLINE auto cell(const grid_level<T>& level, std::size_t row,
                                                std::size_t axis) const {
-        return grid_cell<T, Form.dimensions, Form.smooth, Form.order + 1>{level, place{this, row, axis}, place{this, row, axis}};
+        return grid_cell<T, Form.dimensions, Form.smooth, Form.order + 1>{
+            level, place{this, row, axis}, place{this, row, axis}};
     }
 
 private:

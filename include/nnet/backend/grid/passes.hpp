@@ -30,13 +30,15 @@ struct grid_features {
     matrix_view<T> output;
     bool adds;
 
-    NNET_KERNEL_INLINE void write(const auto& cell, std::size_t number, std::size_t row) const {
+    NNET_KERNEL_INLINE void write(const grid_level<T>& level, const auto& cell, std::size_t number,
+                                  std::size_t row) const {
         T* const to = &output(row, number * Form.features);
         T sums[Form.features] = {}; // NOLINT(*-avoid-c-arrays): used in device code
 #pragma GCC unroll 16
         for (std::size_t corner = 0; corner < at.corners; ++corner) {
             const T weight = cell.weight(corner);
-            const T* const entry = table + std::size_t{cell.row(corner)} * Form.features;
+            const T* const entry =
+                table + std::size_t{level.row(cell.index(corner))} * Form.features;
 #pragma GCC unroll 8
             for (std::size_t k = 0; k < Form.features; ++k) sums[k] += weight * entry[k];
         }
@@ -45,7 +47,8 @@ struct grid_features {
     }
 
     NNET_KERNEL_INLINE void operator()(const cursor<scalar_lanes<T>>& here) const {
-        write(at.cell({at.levels, here.lanes.column}, here.row), here.lanes.column, here.row);
+        const grid_level<T> level{at.levels, here.lanes.column};
+        write(level, at.cell(level, here.row), here.lanes.column, here.row);
     }
 };
 
@@ -62,14 +65,16 @@ struct grid_point_gradient {
 
     NNET_KERNEL_INLINE void operator()(const cursor<scalar_lanes<T>>& here) const {
         T sum = 0;
-        for (std::size_t level = 0; level < at.levels.rows(); ++level) {
-            const auto cell = at.cell({at.levels, level}, here.row, here.lanes.column);
+        for (std::size_t number = 0; number < at.levels.rows(); ++number) {
+            const grid_level<T> level{at.levels, number};
+            const auto cell = at.cell(level, here.row, here.lanes.column);
 #pragma GCC unroll 16
             for (std::size_t corner = 0; corner < at.corners; ++corner) {
-                const T* const entry = table + std::size_t{cell.row(corner)} * Form.features;
+                const T* const entry =
+                    table + std::size_t{level.row(cell.index(corner))} * Form.features;
                 T dot = 0;
                 for (std::size_t k = 0; k < Form.features; ++k)
-                    dot += entry[k] * slopes(here.row, level * Form.features + k);
+                    dot += entry[k] * slopes(here.row, number * Form.features + k);
                 sum += cell.weight(corner) * dot;
             }
         }
@@ -88,10 +93,11 @@ struct grid_corners {
     matrix_view<T> weights;
 
     NNET_KERNEL_INLINE void operator()(const cursor<scalar_lanes<T>>& here) const {
-        const auto cell = at.cell({at.levels, here.lanes.column}, here.row);
+        const grid_level<T> level{at.levels, here.lanes.column};
+        const auto cell = at.cell(level, here.row);
         for (std::size_t corner = 0; corner < at.corners; ++corner) {
             const std::size_t place = here.lanes.column * at.corners + corner;
-            rows(here.row, place) = static_cast<T>(cell.row(corner));
+            rows(here.row, place) = static_cast<T>(level.row(cell.index(corner)));
             weights(here.row, place) = cell.weight(corner);
         }
     }
@@ -112,26 +118,31 @@ struct corner_terms {
     }
 };
 
-/// Calls `visit(cell, row)` for some rows on one level. The cells of a band of rows are worked out
-/// first, in a loop that compilers vectorise.
+/// Calls `visit(level, cell, row)` for some rows on one level. The cells of a band of rows are
+/// worked out first, in a loop that compilers vectorise.
 template <class T, grid_form Form>
 NNET_ALWAYS_INLINE inline void for_each_cell(const grid_points<T, Form>& at, std::size_t number,
-                                             std::size_t first, std::size_t end, const auto& visit) {
+                                             std::size_t first, std::size_t end,
+                                             const auto& visit) {
     constexpr std::size_t band = 32;
     constexpr std::size_t corners = grid_points<T, Form>::corners;
     const grid_level<T> level{at.levels, number};
     // The points, and then each direction, axis by axis.
     std::array<std::array<std::array<T, band>, Form.dimensions>, Form.order + 1> given{};
-    std::array<std::array<std::uint32_t, band>, corners> indices; // NOLINT(*-member-init): set below
-    std::array<std::array<T, band>, corners> weights;             // NOLINT(*-member-init): likewise
+    std::array<std::array<std::uint32_t, band>, corners>
+        indices;                                      // NOLINT(*-member-init): set below
+    std::array<std::array<T, band>, corners> weights; // NOLINT(*-member-init): likewise
     struct known_cell {
-        const grid_level<T>* level;
         const std::array<std::uint32_t, band>* indices;
         const std::array<T, band>* weights;
         std::size_t lane;
 
-        [[nodiscard]] NNET_ALWAYS_INLINE std::uint32_t row(std::size_t corner) const { return level->row(indices[corner][lane]); }
-        [[nodiscard]] NNET_ALWAYS_INLINE T weight(std::size_t corner) const { return weights[corner][lane]; }
+        [[nodiscard]] NNET_ALWAYS_INLINE std::uint32_t index(std::size_t corner) const {
+            return indices[corner][lane];
+        }
+        [[nodiscard]] NNET_ALWAYS_INLINE T weight(std::size_t corner) const {
+            return weights[corner][lane];
+        }
     };
     for (; first < end; first += band) {
         const std::size_t count = std::min(band, end - first);
@@ -154,7 +165,7 @@ NNET_ALWAYS_INLINE inline void for_each_cell(const grid_points<T, Form>& at, std
             }
         }
         for (std::size_t lane = 0; lane < count; ++lane)
-            visit(known_cell{&level, indices.data(), weights.data(), lane}, first + lane);
+            visit(level, known_cell{indices.data(), weights.data(), lane}, first + lane);
     }
 }
 
@@ -169,8 +180,10 @@ void run_grid(Kernels& kernels, const grid_features<T, Form>& pass) {
         kernels.share(tasks, [&](std::size_t task, std::size_t /*worker*/) {
             const grid_features<T, Form> own = pass; // a copy that no store can alias
             for (std::size_t number = 0; number < size.columns; ++number)
-                for_each_cell(own.at, number, size.rows * task / tasks, size.rows * (task + 1) / tasks,
-                              [&](const auto& cell, std::size_t row) NNET_ALWAYS_INLINE { own.write(cell, number, row); });
+                for_each_cell(own.at, number, size.rows * task / tasks,
+                              size.rows * (task + 1) / tasks,
+                              [&](const grid_level<T>& level, const auto& cell, std::size_t row)
+                                  NNET_ALWAYS_INLINE { own.write(level, cell, number, row); });
         });
     }
 }
@@ -210,17 +223,22 @@ void add_table_gradient(Kernels& kernels, const grid_points<T, Form>& at,
         // Levels share no entry, so each may have a thread.
         kernels.share(size.columns, [&](std::size_t number, std::size_t /*worker*/) {
             T* const first = sums.data();
-            for_each_cell(at, number, 0, size.rows, [=](const auto& cell, std::size_t row) NNET_ALWAYS_INLINE {
-                std::array<T, Form.features> slope; // NOLINT(*-member-init): set below
-                std::copy_n(&slopes(row, number * Form.features), Form.features, slope.begin());
+            for_each_cell(
+                at, number, 0, size.rows,
+                [=](const grid_level<T>& level, const auto& cell,
+                    std::size_t row) NNET_ALWAYS_INLINE {
+                    std::array<T, Form.features> slope; // NOLINT(*-member-init): set below
+                    std::copy_n(&slopes(row, number * Form.features), Form.features, slope.begin());
 #pragma GCC unroll 16
-                for (std::size_t corner = 0; corner < grid_points<T, Form>::corners; ++corner) {
-                    const T weight = cell.weight(corner);
-                    T* const entry = first + std::size_t{cell.row(corner)} * Form.features;
+                    for (std::size_t corner = 0; corner < grid_points<T, Form>::corners; ++corner) {
+                        const T weight = cell.weight(corner);
+                        T* const entry =
+                            first + std::size_t{level.row(cell.index(corner))} * Form.features;
 #pragma GCC unroll 8
-                    for (std::size_t k = 0; k < Form.features; ++k) entry[k] += weight * slope[k];
-                }
-            });
+                        for (std::size_t k = 0; k < Form.features; ++k)
+                            entry[k] += weight * slope[k];
+                    }
+                });
         });
     }
 }
