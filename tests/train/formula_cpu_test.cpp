@@ -9,6 +9,7 @@
 #include "io/support.hpp"
 #include "nnet/encodings.hpp"
 #include "nnet/io/checkpoint.hpp"
+#include "nnet/natural_gradient.hpp"
 #include "nnet/sequences.hpp"
 #include "support/allocations.hpp"
 #include "support/values.hpp"
@@ -65,6 +66,7 @@ TEST_CASE("a stream gives named columns, and in evaluation a derivative has no d
     const auto found = trainer.evaluate(nnet::stream{examples}).term("slope");
     CHECK(found.weight() == 3);
     CHECK(error(found.average_loss(), (ends(1, 0) - ends(0, 0)) / 0.1) <= 1e-4);
+    CHECK_REFUSED("cannot precondition", nnet::trainer{model, sloped, nnet::natural_gradient{}});
     examples[2].target = {{"width", height}};
     CHECK_REFUSED("example 2: its targets or weights have other columns",
                   trainer.evaluate(nnet::stream{examples}));

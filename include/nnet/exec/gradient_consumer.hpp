@@ -56,11 +56,17 @@ struct gradient_consumer {
 
     /// `compute(epilogue)` hands the term to that program.
     void take(const gradient_term& term, const auto& compute) const {
+        take_whole(term,
+                   [&](matrix_view<scalar> to, bool adding) { compute(store_result(to, adding)); });
+    }
+
+    /// `compute(to, adds)` sets all of that tensor to the term, or adds the term to it.
+    void take_whole(const gradient_term& term, const auto& compute) const {
         const shape size = term.slot->declared.shape;
         const matrix_view<scalar> to = sums != nullptr
                                            ? sums->view(*term.slot)
                                            : matrix_view{scratch, size.rows, size.columns};
-        compute(store_result(to, adds(term)));
+        compute(to, adds(term));
         if (sums != nullptr) return announce(term);
         update->apply({term.slot, 1}, [to](const tensor_slot& /*slot*/) { return view{to}; });
     }

@@ -51,12 +51,12 @@ struct grid_level {
         steps[2] = steps[1] * steps[1];
         steps[3] = steps[2] * steps[1];
     }
-
-    /// Only a point beyond the unit cube has an index past the entries.
-    [[nodiscard]] NNET_KERNEL_INLINE std::uint32_t row(std::uint32_t index) const {
-        return first + (index < entries ? index : index % entries);
-    }
 };
+
+/// Only a point at the upper faces of the unit cube, or outside it, has an index past the entries.
+NNET_KERNEL_INLINE std::uint32_t wrapped_index(std::uint32_t index, std::uint32_t entries) {
+    return index < entries ? index : index % entries;
+}
 
 /// A number with its mixed derivatives along so many directions: part s is that along each
 /// direction whose bit is set in s.
@@ -95,7 +95,8 @@ public:
     template <class Point, class Direction>
     NNET_KERNEL_INLINE grid_cell(const grid_level<T>& level, const Point& point,
                                  const Direction& direction)
-        : hash_mask_{level.hash_mask}, sum_mask_{level.sum_mask} {
+        : first_{level.first}, entries_{level.entries}, hash_mask_{level.hash_mask},
+          sum_mask_{level.sum_mask} {
 #pragma GCC unroll 4
         for (std::size_t axis = 0; axis < Dimensions; ++axis) {
             const T place = point(axis) * level.cells;
@@ -120,7 +121,7 @@ public:
         }
     }
 
-    /// `grid_level::row` makes a row of the table from it.
+    /// Within its level, before any wrapping.
     [[nodiscard]] NNET_KERNEL_INLINE std::uint32_t index(std::size_t corner) const {
         std::uint32_t sum = 0;
         std::uint32_t hash = 0;
@@ -132,6 +133,11 @@ public:
             hash ^= offset;
         }
         return (hash & hash_mask_) | (sum & sum_mask_);
+    }
+
+    /// In the table.
+    [[nodiscard]] NNET_KERNEL_INLINE std::uint32_t row(std::size_t corner) const {
+        return first_ + wrapped_index(index(corner), entries_);
     }
 
     /// The derivative of a corner's weight along all the directions.
@@ -157,6 +163,8 @@ private:
         return whole - static_cast<std::int32_t>(place < static_cast<T>(whole));
     }
 
+    std::uint32_t first_;
+    std::uint32_t entries_;
     std::uint32_t hash_mask_;
     std::uint32_t sum_mask_;
     std::uint32_t offsets_[Dimensions][2]; // for the lower and the upper corner

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
-#include <cstdint>
 
 #include "nnet/backend/backend.hpp"
 #include "nnet/core/attributes.hpp"
@@ -16,6 +15,7 @@
 #include "nnet/expr/scalar_lanes.hpp"
 
 NNET_BEGIN_UNROLLED_CODE
+#include "nnet/backend/grid/band.hpp"
 #include "nnet/backend/grid/cell.hpp"
 
 namespace nnet::detail {
@@ -30,25 +30,26 @@ struct grid_features {
     matrix_view<T> output;
     bool adds;
 
-    NNET_KERNEL_INLINE void write(const grid_level<T>& level, const auto& cell, std::size_t number,
-                                  std::size_t row) const {
+    NNET_KERNEL_INLINE void write(const auto& cell, std::size_t number, std::size_t row) const {
         T* const to = &output(row, number * Form.features);
-        T sums[Form.features] = {}; // NOLINT(*-avoid-c-arrays): used in device code
+        const T zeros[Form.features] = {}; // NOLINT(*-avoid-c-arrays): used in device code
+        const T* const start = adds ? to : zeros;
+        T sums[Form.features]; // NOLINT(*-avoid-c-arrays): likewise
+#pragma GCC unroll 8
+        for (std::size_t k = 0; k < Form.features; ++k) sums[k] = start[k];
 #pragma GCC unroll 16
         for (std::size_t corner = 0; corner < at.corners; ++corner) {
             const T weight = cell.weight(corner);
-            const T* const entry =
-                table + std::size_t{level.row(cell.index(corner))} * Form.features;
+            const T* const entry = table + std::size_t{cell.row(corner)} * Form.features;
 #pragma GCC unroll 8
             for (std::size_t k = 0; k < Form.features; ++k) sums[k] += weight * entry[k];
         }
 #pragma GCC unroll 8
-        for (std::size_t k = 0; k < Form.features; ++k) to[k] = adds ? to[k] + sums[k] : sums[k];
+        for (std::size_t k = 0; k < Form.features; ++k) to[k] = sums[k];
     }
 
     NNET_KERNEL_INLINE void operator()(const cursor<scalar_lanes<T>>& here) const {
-        const grid_level<T> level{at.levels, here.lanes.column};
-        write(level, at.cell(level, here.row), here.lanes.column, here.row);
+        write(at.cell({at.levels, here.lanes.column}, here.row), here.lanes.column, here.row);
     }
 };
 
@@ -66,12 +67,10 @@ struct grid_point_gradient {
     NNET_KERNEL_INLINE void operator()(const cursor<scalar_lanes<T>>& here) const {
         T sum = 0;
         for (std::size_t number = 0; number < at.levels.rows(); ++number) {
-            const grid_level<T> level{at.levels, number};
-            const auto cell = at.cell(level, here.row, here.lanes.column);
+            const auto cell = at.cell({at.levels, number}, here.row, here.lanes.column);
 #pragma GCC unroll 16
             for (std::size_t corner = 0; corner < at.corners; ++corner) {
-                const T* const entry =
-                    table + std::size_t{level.row(cell.index(corner))} * Form.features;
+                const T* const entry = table + std::size_t{cell.row(corner)} * Form.features;
                 T dot = 0;
                 for (std::size_t k = 0; k < Form.features; ++k)
                     dot += entry[k] * slopes(here.row, number * Form.features + k);
@@ -93,11 +92,10 @@ struct grid_corners {
     matrix_view<T> weights;
 
     NNET_KERNEL_INLINE void operator()(const cursor<scalar_lanes<T>>& here) const {
-        const grid_level<T> level{at.levels, here.lanes.column};
-        const auto cell = at.cell(level, here.row);
+        const auto cell = at.cell({at.levels, here.lanes.column}, here.row);
         for (std::size_t corner = 0; corner < at.corners; ++corner) {
             const std::size_t place = here.lanes.column * at.corners + corner;
-            rows(here.row, place) = static_cast<T>(level.row(cell.index(corner)));
+            rows(here.row, place) = static_cast<T>(cell.row(corner));
             weights(here.row, place) = cell.weight(corner);
         }
     }
@@ -118,57 +116,6 @@ struct corner_terms {
     }
 };
 
-/// Calls `visit(level, cell, row)` for some rows on one level. The cells of a band of rows are
-/// worked out first, in a loop that compilers vectorise.
-template <class T, grid_form Form>
-NNET_ALWAYS_INLINE inline void for_each_cell(const grid_points<T, Form>& at, std::size_t number,
-                                             std::size_t first, std::size_t end,
-                                             const auto& visit) {
-    constexpr std::size_t band = 32;
-    constexpr std::size_t corners = grid_points<T, Form>::corners;
-    const grid_level<T> level{at.levels, number};
-    // The points, and then each direction, axis by axis.
-    std::array<std::array<std::array<T, band>, Form.dimensions>, Form.order + 1> given{};
-    std::array<std::array<std::uint32_t, band>, corners>
-        indices;                                      // NOLINT(*-member-init): set below
-    std::array<std::array<T, band>, corners> weights; // NOLINT(*-member-init): likewise
-    struct known_cell {
-        const std::array<std::uint32_t, band>* indices;
-        const std::array<T, band>* weights;
-        std::size_t lane;
-
-        [[nodiscard]] NNET_ALWAYS_INLINE std::uint32_t index(std::size_t corner) const {
-            return indices[corner][lane];
-        }
-        [[nodiscard]] NNET_ALWAYS_INLINE T weight(std::size_t corner) const {
-            return weights[corner][lane];
-        }
-    };
-    for (; first < end; first += band) {
-        const std::size_t count = std::min(band, end - first);
-        for (std::size_t which = 0; which <= Form.order; ++which) {
-            const matrix_view<const T> from = which == 0 ? at.points : at.directions[which - 1];
-            for (std::size_t lane = 0; lane < count; ++lane)
-#pragma GCC unroll 4
-                for (std::size_t axis = 0; axis < Form.dimensions; ++axis)
-                    given[which][axis][lane] = from(first + lane, axis);
-        }
-        for (std::size_t lane = 0; lane < band; ++lane) {
-            const grid_cell<T, Form.dimensions, Form.smooth, Form.order> cell{
-                level, [&](std::size_t axis) NNET_ALWAYS_INLINE { return given[0][axis][lane]; },
-                [&](std::size_t direction, std::size_t axis)
-                    NNET_ALWAYS_INLINE { return given[direction + 1][axis][lane]; }};
-#pragma GCC unroll 16
-            for (std::size_t corner = 0; corner < corners; ++corner) {
-                indices[corner][lane] = cell.index(corner);
-                weights[corner][lane] = cell.weight(corner);
-            }
-        }
-        for (std::size_t lane = 0; lane < count; ++lane)
-            visit(level, known_cell{indices.data(), weights.data(), lane}, first + lane);
-    }
-}
-
 template <class Kernels, class T, grid_form Form>
 void run_grid(Kernels& kernels, const grid_features<T, Form>& pass) {
     const shape size{pass.output.rows(), pass.at.levels.rows()};
@@ -180,10 +127,10 @@ void run_grid(Kernels& kernels, const grid_features<T, Form>& pass) {
         kernels.share(tasks, [&](std::size_t task, std::size_t /*worker*/) {
             const grid_features<T, Form> own = pass; // a copy that no store can alias
             for (std::size_t number = 0; number < size.columns; ++number)
-                for_each_cell(own.at, number, size.rows * task / tasks,
-                              size.rows * (task + 1) / tasks,
-                              [&](const grid_level<T>& level, const auto& cell, std::size_t row)
-                                  NNET_ALWAYS_INLINE { own.write(level, cell, number, row); });
+                cell_band<T, Form>::for_each(
+                    own.at, number, size.rows * task / tasks, size.rows * (task + 1) / tasks,
+                    [&](const auto& cell, std::size_t row)
+                        NNET_ALWAYS_INLINE { own.write(cell, number, row); });
         });
     }
 }
@@ -202,19 +149,39 @@ void run_grid(Kernels& kernels, const grid_point_gradient<T, Form>& pass) {
     }
 }
 
-/// The scratch memory that `add_table_gradient` needs on a device.
+/// Each entry is read whole before it is written, which lets it move as one short vector.
+template <grid_form Form, class T>
+NNET_ALWAYS_INLINE inline void add_to_corners(T* table, const auto& cell, const T* slopes) {
+    std::array<T, Form.features> slope; // NOLINT(*-member-init): set below
+    std::array<T, Form.features> sum;   // NOLINT(*-member-init): likewise
+#pragma GCC unroll 8
+    for (std::size_t k = 0; k < Form.features; ++k) slope[k] = slopes[k];
+#pragma GCC unroll 16
+    for (std::size_t corner = 0; corner < grid_points<T, Form>::corners; ++corner) {
+        const T weight = cell.weight(corner);
+        T* const entry = table + std::size_t{cell.row(corner)} * Form.features;
+#pragma GCC unroll 8
+        for (std::size_t k = 0; k < Form.features; ++k) sum[k] = entry[k] + weight * slope[k];
+#pragma GCC unroll 8
+        for (std::size_t k = 0; k < Form.features; ++k) entry[k] = sum[k];
+    }
+}
+
+/// The scratch memory that `sum_table_gradient` needs on a device.
 constexpr std::size_t grid_room(grid_form form, std::size_t rows, std::size_t levels) {
     return 2 * rows * levels << form.dimensions;
 }
 
+/// Sets the table's gradient, or `adds` to it.
 template <class Kernels, class T, grid_form Form>
-void add_table_gradient(Kernels& kernels, const grid_points<T, Form>& at,
-                        matrix_view<const T> slopes, matrix_view<T> sums,
+void sum_table_gradient(Kernels& kernels, const grid_points<T, Form>& at,
+                        matrix_view<const T> slopes, matrix_view<T> sums, bool adds,
                         [[maybe_unused]] T* room) {
     const shape size{slopes.rows(), at.levels.rows()};
     if constexpr (Kernels::is_device) {
         const matrix_view<T> rows{room, size.rows, size.columns * at.corners};
         const matrix_view<T> weights{room + rows.size(), rows.rows(), rows.columns()};
+        if (!adds) kernels.map(sums.shape(), assign(sums, expr::zero));
         kernels.map(size, grid_corners<T, Form>{at, rows, weights});
         const matrix_view<T> entries{sums.data(), sums.size() / Form.features, Form.features};
         kernels.scatter(rows, entries.shape(), corner_terms<T, Form>{slopes, weights},
@@ -222,23 +189,16 @@ void add_table_gradient(Kernels& kernels, const grid_points<T, Form>& at,
     } else {
         // Levels share no entry, so each may have a thread.
         kernels.share(size.columns, [&](std::size_t number, std::size_t /*worker*/) {
-            T* const first = sums.data();
-            for_each_cell(
-                at, number, 0, size.rows,
-                [=](const grid_level<T>& level, const auto& cell,
-                    std::size_t row) NNET_ALWAYS_INLINE {
-                    std::array<T, Form.features> slope; // NOLINT(*-member-init): set below
-                    std::copy_n(&slopes(row, number * Form.features), Form.features, slope.begin());
-#pragma GCC unroll 16
-                    for (std::size_t corner = 0; corner < grid_points<T, Form>::corners; ++corner) {
-                        const T weight = cell.weight(corner);
-                        T* const entry =
-                            first + std::size_t{level.row(cell.index(corner))} * Form.features;
-#pragma GCC unroll 8
-                        for (std::size_t k = 0; k < Form.features; ++k)
-                            entry[k] += weight * slope[k];
-                    }
-                });
+            T* const table = sums.data();
+            // Clearing a level just before its turn brings it into cache.
+            if (const grid_level<T> level{at.levels, number}; !adds)
+                std::fill_n(table + level.first * Form.features, level.entries * Form.features,
+                            T{0});
+            cell_band<T, Form>::for_each(at, number, 0, size.rows,
+                                         [=](const auto& cell, std::size_t row) NNET_ALWAYS_INLINE {
+                                             add_to_corners<Form>(
+                                                 table, cell, &slopes(row, number * Form.features));
+                                         });
         });
     }
 }

@@ -48,9 +48,7 @@ struct grid_inputs {
 
 template <grid_form Form, class Context, class T = typename Context::scalar>
 grid_points<T, Form> grid_points_of(const Context& here, const op_node& node) {
-    grid_points<T, Form> made{here.memory().constants(node.layer),
-                              here.input(node, 0),
-                              {}};
+    grid_points<T, Form> made{here.memory().constants(node.layer), here.input(node, 0), {}};
     for (std::size_t input = 3; input < node.inputs.size(); ++input)
         made.directions[input - 3] = here.input(node, input);
     return made;
@@ -75,11 +73,10 @@ struct grid_table_gradient_op {
     template <class Context, class T = typename Context::scalar>
     static void run(const Context& here, kernel_call call) {
         const op_node& node = here.node(call.node);
-        here.consumer->take_layer(
-            here.kernels(), here.term(node, 0), [&](const tensor_views<T>& sums) {
-                add_table_gradient(here.kernels(), grid_points_of<Form>(here, node),
-                                   here.input(node, 2), sums[0], here.memory().room());
-            });
+        here.consumer->take_whole(here.term(node, 0), [&](matrix_view<T> sums, bool adds) {
+            sum_table_gradient(here.kernels(), grid_points_of<Form>(here, node),
+                               here.input(node, 2), sums, adds, here.memory().room());
+        });
     }
 };
 
@@ -97,7 +94,8 @@ void add_grid_gradients(gradient_builder& builder, std::size_t layer, const grid
                          builder.term(all.points, can_add::yes)));
     if constexpr (Form.order > 0) {
         for (std::size_t index = 0; index < count; ++index)
-            builder.add(all.without(index).node(op_of<grid_point_gradient_op<Form.lower()>, Target>, layer,
+            builder.add(all.without(index).node(op_of<grid_point_gradient_op<Form.lower()>, Target>,
+                                                layer,
                                                 builder.term(all.directions[index], can_add::yes)));
     }
     builder.add_for_parameters(

@@ -44,6 +44,10 @@ public:
         : filter_{optimiser.make_filter()},
           runner{model, plan, backend, options, filter_ != nullptr},
           updated_(model.graph->slots.size()), clip_norm_{options.clip_norm} {
+        for (const op_node& node : plan.kernels.ops.nodes)
+            if (filter_ && node.phase == 0 && node.is_derived && node.kind->is_product)
+                fail("trainer: ", optimiser.name(),
+                     " cannot precondition a loss that has derivatives");
         // A tensor with several users needs the sum of their gradients.
         const auto needs_sum = [](const tensor_slot& slot) {
             return (slot.users > 1 && !slot.looked_up) ||
