@@ -40,7 +40,9 @@ class Grid(nn.Module):
         return total
 
     def forward(self, x):
-        return torch.cat([self.level(x, *own) for own in zip(self.cells, self.tables, strict=True)], 1)
+        return torch.cat(
+            [self.level(x, *own) for own in zip(self.cells, self.tables, strict=True)], 1
+        )
 
 
 class Function(nn.Module):

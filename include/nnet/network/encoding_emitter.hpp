@@ -15,7 +15,8 @@ namespace nnet::detail {
 template <std::size_t Dimensions, std::size_t Features, bool Smooth, class Target>
 void add_grid(const layer_emitter<Target>& layer) {
     layer.ops().add(grid_inputs{layer.input(), layer.parameter(0), {}, {}}.node(
-        op_of<grid_op<grid_form{Dimensions, Features, Smooth}>, Target>, layer.layer(), layer.output()));
+        op_of<grid_op<grid_form{Dimensions, Features, Smooth}>, Target>, layer.layer(),
+        layer.output()));
 }
 
 struct sine_and_cosine {

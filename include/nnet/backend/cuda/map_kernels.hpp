@@ -111,8 +111,10 @@ private:
 template <class Program>
 using map_task = arguments<element_grid, Program>;
 
+/// The programs that take no quads are long. Asking for only one block on each multiprocessor keeps
+/// the compiler from spilling their registers to fit more.
 template <class Program>
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(block_threads, takes_quads<Program> ? 0 : 1)
     map_kernel(const __grid_constant__ arguments<mirror, step_guard, map_task<Program>> given) {
     if (at<1>(given.parts).on()) return;
     const auto& task = at<2>(given.parts).parts;

@@ -154,8 +154,15 @@ template <class Part>
 inline constexpr bool takes_quads = std::is_invocable_v<const Part&, cursor<quad_lanes>&> ||
                                     !std::is_invocable_v<const Part&, cursor<scalar_lanes<float>>&>;
 
+template <class Tree>
+inline constexpr bool has_sine = false;
+template <class Op, class... Args>
+inline constexpr bool has_sine<node<Op, Args...>> =
+    std::is_same_v<Op, op::sin> || std::is_same_v<Op, op::cos> || (has_sine<Args> || ...);
+
+/// Each sine has a branch for large angles, and four of each would spill a thread's registers.
 template <class Place, class Value>
-inline constexpr bool takes_quads<assignment<Place, Value>> = true;
+inline constexpr bool takes_quads<assignment<Place, Value>> = !has_sine<Value>;
 
 template <class... Statements>
 inline constexpr bool takes_quads<sequence<Statements...>> = (takes_quads<Statements> && ...);

@@ -23,8 +23,8 @@ public:
         std::size_t lane;
 
         // clang-format off
-        [[nodiscard]] NNET_ALWAYS_INLINE std::uint32_t row(std::size_t corner) const { return band->rows_[corner][lane]; }
-        [[nodiscard]] NNET_ALWAYS_INLINE T weight(std::size_t corner) const          { return band->weights_[corner][lane]; }
+        [[nodiscard]] NNET_KERNEL_INLINE std::uint32_t row(std::size_t corner) const { return band->rows_[corner][lane]; }
+        [[nodiscard]] NNET_KERNEL_INLINE T weight(std::size_t corner) const          { return band->weights_[corner][lane]; }
         // clang-format on
     };
 
