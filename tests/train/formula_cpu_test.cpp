@@ -87,6 +87,17 @@ TEST_CASE("a formula leaves out the padding of sequences, pooled or not") {
     CHECK(error(mean(sequential<input<1>, nnet::mean_over_time>{}, wholes), 4) <= 1e-6);
 }
 
+TEST_CASE("a head that a formula does not read still decays, and an empty batch does nothing") {
+    nnet::model<sequential<input<1>, nnet::split<nnet::linear<1>, nnet::linear<1>>>> model{
+        nnet::seed{1}};
+    model.parameters().set_flat(std::vector<float>{0, 8});
+    const auto loss = [](const auto& pass) { return pass.output * pass.data("slope"); };
+    nnet::trainer trainer{model, loss, nnet::sgd{.learn_rate = 0.5F, .l2 = 0.5F}};
+    trainer.step(nnet::matrix<float>{{1}}, nnet::named_columns{{"slope", std::array{4.F}}});
+    trainer.step(nnet::matrix<float>(0, 1), nnet::named_columns{{"slope", std::vector<float>{}}});
+    CHECK(model.parameters().flat() == std::vector<float>{-2, 6});
+}
+
 TEST_CASE("a formula that does not fit its network is refused when it is first seen") {
     nnet::model<sequential<input<2>, affine<3>, nnet::softmax>> model{nnet::seed{1}};
     const auto refuses = [&](const char* words, const auto& loss) {

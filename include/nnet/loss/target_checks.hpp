@@ -102,7 +102,7 @@ void check_sizes(const head_rows<T, Targets, Weights>& given, output_form output
             fail("weights: expected ", rows, ", ", output.each_row(), ", found ", weights.rows());
     if constexpr (std::same_as<Targets, named_columns<T>>) {
         for (const named_column<T>& column : given.targets.all())
-            if (column.shape().rows != rows)
+            if (column.shape().rows != rows && column.shape().size() + rows > 0)
                 fail("column \"", column.name.view(), "\": expected ", rows, " rows, ",
                      output.each_row(), ", found ", column.shape().rows);
     } else if constexpr (!std::same_as<Targets, no_targets>) {

@@ -121,6 +121,14 @@ inline void record_formula(op_graph& ops, loss_trace& trace) {
     trace.form = interpreter.form();
 }
 
+/// A tensor that backward does not reach has no kernel for its update to join, but still decays.
+inline bool reaches_every_tensor(const op_graph& ops) {
+    for (std::size_t value = 0; value < ops.gradients[0].size(); ++value)
+        if (ops.values[value].lies_in == storage::parameter && ops.gradient(value) == no_index)
+            return false;
+    return true;
+}
+
 template <class Backend, class Batch>
 void score_terms(const void* /*model*/, const objective<Backend>& goal,
                  const pass_context<Backend>& all, const Batch& /*rows*/,
@@ -164,6 +172,9 @@ public:
         record_formula(ops, loss.trace);
         loss.check_options();
         auto made = plan_for<Order, Model>(std::move(ops), optimiser_joins.products);
+        if constexpr (Order > 0)
+            made.updates_in_epilogue =
+                made.updates_in_epilogue && reaches_every_tensor(made.kernels.ops);
         if constexpr (Order > 0 && !on_device) made.make_tiles = tiles_for<Model, Loss>::make();
         return made;
     }
