@@ -22,6 +22,10 @@ instruction_set_args = {
   'portable': [],
 }[get_option('instruction_set')]
 add_project_arguments('-Wconversion', instruction_set_args, language: 'cpp')
+if meson.get_compiler('cpp').get_id() == 'gcc'
+  # GCC spends a seventh of its time on our templates collecting garbage. This waits for 2 GiB.
+  add_project_arguments('--param=ggc-min-heapsize=2097152', language: 'cpp')
+endif
 if get_option('fast_math')
   # Clang 19 takes -Ofast, but warns that it means -O3 -ffast-math.
   fast_math_args = ['-Ofast']

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <nnet/encodings.hpp>
+#include <nnet/losses.hpp>
 #include <string_view>
 
 #include "workloads.hpp"

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <exception>
 #include <iostream>
-#include <nnet/nnet.hpp>
+#include <nnet/losses.hpp>
 #include <random>
 #include <tuple>
 #include <vector>

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <exception>
 #include <iostream>
-#include <nnet/nnet.hpp>
+#include <nnet/losses.hpp>
 #include <numbers>
 #include <random>
 

@@ -1,5 +1,5 @@
-// All of nnet that needs only Boost.Hana and Highway. Images, batch norm, CUDA, natural gradient
-// and file formats have headers of their own.
+// All of nnet that needs only Boost.Hana and Highway. Images, batch norm, loss formulas, CUDA,
+// natural gradient and file formats have headers of their own.
 #pragma once
 
 #include "nnet/core/hide_macros.hpp"

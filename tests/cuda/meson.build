@@ -88,6 +88,7 @@ nvcc_compile = [
   '-gencode=arch=compute_80,code=[sm_80,sm_90,compute_80]', # one pass of the slow front end
   '--compress-mode=speed', '-Xfatbin=--compress-all',
   '-Xcompiler=-Wall,-Wextra,-Wconversion', '--Werror=all-warnings',
+  '-Xcompiler=--param=ggc-min-heapsize=2097152', # see the project's meson.build
   '-Xptxas=--warn-on-spills,--warning-as-error',
   '-I' + meson.project_source_root() / 'include',
   '-I' + meson.project_source_root() / 'tests',

@@ -5,8 +5,8 @@
 #include <iostream>
 #include <nnet/encodings.hpp>
 #include <nnet/io/safetensors.hpp>
+#include <nnet/losses.hpp>
 #include <string>
-#include <tuple>
 #include <vector>
 
 namespace {

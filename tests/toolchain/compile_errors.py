@@ -20,6 +20,11 @@ MISTAKES = {
         MODEL.format("input<4>, affine<30>, relu, input<31>, affine<2>"),
         r"layer<2>::expects_width<31>::but_is_given<30>",
     ),
+    "a loss formula without its header": (
+        MODEL.format("input<4>, affine<2>")
+        + "trainer teacher{net, [](auto& pass) { return pass.output; }, sgd{}};",
+        r"needs #include <nnet/losses.hpp>",
+    ),
     "a slice beyond its input": (
         MODEL.format("input<4>, relu, slice_columns<2, 3>"),
         r"layer<1>::needs_columns<5>::but_is_given<4>",

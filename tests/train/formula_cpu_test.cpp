@@ -3,12 +3,14 @@
 #include <array>
 #include <cmath>
 #include <cstddef>
+#include <numbers>
 #include <tuple>
 #include <vector>
 
 #include "io/support.hpp"
 #include "nnet/encodings.hpp"
 #include "nnet/io/checkpoint.hpp"
+#include "nnet/losses.hpp"
 #include "nnet/natural_gradient.hpp"
 #include "nnet/sequences.hpp"
 #include "support/allocations.hpp"
@@ -79,7 +81,7 @@ TEST_CASE("a formula leaves out the padding of sequences, pooled or not") {
         return nnet::compute_objective(model, loss, nnet::sequences{examples}).average_loss();
     };
     using values = std::vector<float>;
-    const float e = std::exp(1.F);
+    constexpr float e = std::numbers::e_v<float>;
     const std::vector frames{nnet::example{values{1, 2, 3}, values{e, e, e}},
                              nnet::example{values{6}, values{e}}};
     CHECK(error(mean(sequential<input<1>, nnet::splice<0>>{}, frames), 3) <= 1e-6);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "nnet/encodings.hpp"
+#include "nnet/losses.hpp"
 #include "support/backend.hpp"
 #include "support/values.hpp"
 
@@ -28,9 +29,9 @@ template <class Model>
 scored score(const Model& model, const auto& loss, const std::array<table, 3>& arrays,
              const std::vector<double>& weights) {
     using scalar = typename Model::scalar;
-    const nnet::matrix<scalar> x{arrays[0]};
-    const nnet::matrix<scalar> a{arrays[1]};
-    const nnet::matrix<scalar> b{arrays[2]};
+    const nnet::matrix<scalar> x{arrays[0].view()};
+    const nnet::matrix<scalar> a{arrays[1].view()};
+    const nnet::matrix<scalar> b{arrays[2].view()};
     const std::vector<scalar> factors = converted<scalar>(weights);
     const nnet::named_columns<scalar> columns{{"b", b}, {"a", a}};
     nnet::tensor_set gradient{model};
@@ -93,7 +94,7 @@ TEST_CASE("a formula joins heads, columns, reductions and a fixed model") {
     using network = sequential<input<2>, affine<3>, nnet::tanh,
                                nnet::split<affine<3>, nnet::free_parameter<3>, affine<1>>>;
     using critic = sequential<input<4>, affine<2>, nnet::tanh, nnet::split<affine<1>, affine<2>>>;
-    const auto loss_for = []<class Backend>(Backend /*tag*/) {
+    const auto loss_for = []<class Backend>(const Backend& /*tag*/) {
         return [fixed = nnet::model<critic, Backend>{nnet::seed{2}}](const auto& pass) {
             const auto z = (pass.data("a", 3) - pass.output) * exp(-pass.head(1));
             const auto centred = pass.output - row_max(pass.output);
@@ -135,7 +136,7 @@ TEST_CASE("derivatives by the input agree with each other, and have true gradien
                    nnet::residual<affine<6>, nnet::tanh, nnet::sine<2>>, affine<2>>;
     const scored found =
         check_formula(nnet::model<network, tested>{nnet::seed{1}},
-                      [](auto /*backend*/) { return derivative_terms{}; }, 2, {0, 1, 1});
+                      [](const auto& /*backend*/) { return derivative_terms{}; }, 2, {0, 1, 1});
     CHECK(found.terms[0] <= 1e-10);
     CHECK(std::abs(found.terms[1]) > 0.1);
 }

@@ -168,7 +168,7 @@ private:
             first_widths_ = widths_;
             form_ = rows;
         }
-        bool alike = widths_ == first_widths_;
+        bool alike = widths_ == first_widths_; // NOLINT(misc-const-correctness): for columns
         if constexpr (requires { at<0>(rows.heads).targets.all(); })
             alike = alike && at<0>(rows.heads).targets.is_like(at<0>(form_.heads).targets);
         if (!alike)

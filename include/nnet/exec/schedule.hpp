@@ -155,6 +155,14 @@ private:
             if (ops.gradient(value) != no_index) values[ops.gradient(value)] = 1;
     }
 
+    void check_exists(const op_node& node) const {
+        if (node.kind == &missing_derivative || node.kind == &missing_second_derivative)
+            fail(node.of_loss ? "a fixed model in a loss" : ops.network->title(node.layer),
+                 node.kind == &missing_derivative && node.phase == 1
+                     ? " has no derivative: it lacks backward or parameter_gradients"
+                     : " has no second derivative");
+    }
+
     /// The nodes that any pass could need. Throws if one of them is a missing derivative.
     [[nodiscard]] flags live_nodes() {
         for (const std::size_t value : results_before(1)) kept_[value] = 1;
@@ -168,11 +176,7 @@ private:
                 if (output && (read[output.value] != 0 || !ops.in_workspace(output)))
                     live[index] = 1;
             if (live[index] == 0) continue;
-            if (node.kind == &missing_derivative || node.kind == &missing_second_derivative)
-                fail(node.of_loss ? "a fixed model in a loss" : ops.network->title(node.layer),
-                     node.kind == &missing_derivative && node.phase == 1
-                         ? " has no derivative: it lacks backward or parameter_gradients"
-                         : " has no second derivative");
+            check_exists(node);
             for (const operand input : node.inputs)
                 if (input) read[input.value] = 1;
         }

@@ -10,7 +10,6 @@
 #include "nnet/core/function_ref.hpp"
 #include "nnet/data/data_digest.hpp"
 #include "nnet/data/source.hpp"
-#include "nnet/train/formula/binding.hpp"
 #include "nnet/train/step/propagator.hpp"
 #include "nnet/train/step/typed_batch.hpp"
 

@@ -36,14 +36,13 @@ struct grid_level {
     std::uint32_t entries; ///< If it is hashed, a power of 2.
     // One of these is 0: an index is a hash or a sum of each coordinate times its step.
     std::uint32_t hash_mask;
-    std::uint32_t sum_mask;
-    std::uint32_t steps[4];
+    std::uint32_t sum_mask = 0;
+    /// The hash is that of Müller, Evans, Schied and Keller (2022), with a fourth prime.
+    std::uint32_t steps[4] = {1, 2654435761U, 805459861U, 3674653429U};
 
     NNET_KERNEL_INLINE grid_level(matrix_view<const T> all, std::size_t level)
         : cells{all(level, 0)}, first{static_cast<std::uint32_t>(all(level, 1))},
-          entries{static_cast<std::uint32_t>(all(level, 2))}, hash_mask{entries - 1}, sum_mask{0},
-          // The hash is that of Müller, Evans, Schied and Keller (2022), with a fourth prime.
-          steps{1, 2654435761U, 805459861U, 3674653429U} {
+          entries{static_cast<std::uint32_t>(all(level, 2))}, hash_mask{entries - 1} {
         if (all(level, 3) != 0) return;
         hash_mask = 0;
         sum_mask = ~0U;

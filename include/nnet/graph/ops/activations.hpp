@@ -140,10 +140,7 @@ struct chain_op {
 
     template <class Target>
     static void add_tangent(tangent_builder& builder, const op_node& node) {
-        builder.add({op_of<formula_op<slope_formula<Layers>>, Target>...,
-                     node.layer,
-                     {link_kept(builder.ops(), node, 0), builder.tangent(node.inputs[0])},
-                     {builder.term(node.outputs[0])}});
+        add_activation_tangent<Layers..., Target>(builder, node); // see tangents.hpp
     }
 
 private:

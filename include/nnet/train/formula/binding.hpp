@@ -25,7 +25,7 @@ concept formula_loss = requires(const Loss loss, loss_pass<no_target> pass) { lo
 /// What a formula returns, as a tuple of terms.
 template <class Result>
 auto as_terms(const Result& result) {
-    if constexpr (requires { std::tuple_size<Result>::value; }) {
+    if constexpr (requires { typename std::tuple_size<Result>::type; }) {
         return std::apply([](const auto&... each) { return std::tuple_cat(as_terms(each)...); },
                           result);
     } else if constexpr (requires { result.formula; }) {

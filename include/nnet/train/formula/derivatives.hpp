@@ -6,6 +6,7 @@
 
 #include "nnet/core/error.hpp"
 #include "nnet/graph/gradient_builder.hpp"
+#include "nnet/graph/ops/tangents.hpp"
 #include "nnet/graph/tangent_builder.hpp"
 #include "nnet/train/formula/trace.hpp"
 #include "nnet/train/formula/values.hpp"

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <string_view>
 #include <tuple>
+#include <type_traits>
 #include <utility>
 
 #include "nnet/core/pack.hpp"
@@ -35,8 +36,26 @@ public:
     virtual void visit_settings(setting_visitor visit) = 0;
 };
 
+struct loss_members {
+    int program;
+    void operator()() const {}
+};
+
+/// A name is ambiguous here just if the loss has a member of that name.
+template <class Loss>
+struct loss_probe : Loss, loss_members {};
+
+template <class Loss>
+concept looks_like_formula =
+    std::is_class_v<Loss> && !std::is_final_v<Loss> && !elementwise_loss<Loss> &&
+    !requires { &loss_probe<Loss>::operator(); } && requires { &loss_probe<Loss>::program; };
+
 template <class Loss>
 class typed_loss final : public any_loss {
+    static_assert(!looks_like_formula<Loss>,
+                  "nnet: a loss takes (output, target), or else one pass, and then it needs "
+                  "#include <nnet/losses.hpp>");
+
     using losses = head_losses<Loss>;
 
 public:
