@@ -21,12 +21,16 @@ struct log        { NNET_KERNEL_INLINE static auto of(auto a) { return std::log(
 struct log1p      { NNET_KERNEL_INLINE static auto of(auto a) { return std::log1p(a); } };
 struct tanh       { NNET_KERNEL_INLINE static auto of(auto a) { return std::tanh(a); } };
 struct erfc       { NNET_KERNEL_INLINE static auto of(auto a) { return std::erfc(a); } };
+struct erf        { NNET_KERNEL_INLINE static auto of(auto a) { return std::erf(a); } };
+struct floor      { NNET_KERNEL_INLINE static auto of(auto a) { return std::floor(a); } };
 struct sin        { NNET_KERNEL_INLINE static auto of(auto a) { return std::sin(a); } };
 struct cos        { NNET_KERNEL_INLINE static auto of(auto a) { return std::cos(a); } };
 struct add        { NNET_KERNEL_INLINE static auto of(auto a, auto b) { return as_rounded(a + b); } };
 struct subtract   { NNET_KERNEL_INLINE static auto of(auto a, auto b) { return as_rounded(a - b); } };
 struct multiply   { NNET_KERNEL_INLINE static auto of(auto a, auto b) { return a * b; } };
 struct divide     { NNET_KERNEL_INLINE static auto of(auto a, auto b) { return as_rounded(a / b); } };
+/// The exponent is a constant.
+struct pow        { NNET_KERNEL_INLINE static auto of(auto a, auto b) { return std::pow(a, b); } };
 struct less       { NNET_KERNEL_INLINE static auto of(auto a, auto b) { return a < b && comparable(a, b); } };
 struct less_equal { NNET_KERNEL_INLINE static auto of(auto a, auto b) { return a <= b && comparable(a, b); } };
 struct equal      { NNET_KERNEL_INLINE static auto of(auto a, auto b) { return a == b && comparable(a, b); } };

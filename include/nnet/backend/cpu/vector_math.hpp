@@ -24,6 +24,7 @@ struct vector_math {
     NNET_ALWAYS_INLINE static vec apply(op::mark /*f*/, vec a)   { return a; }
     NNET_ALWAYS_INLINE static vec apply(op::negate /*f*/, vec a) { return hn::Neg(a); }
     NNET_ALWAYS_INLINE static vec apply(op::abs /*f*/, vec a)    { return hn::Abs(a); }
+    NNET_ALWAYS_INLINE static vec apply(op::floor /*f*/, vec a)  { return hn::Floor(a); }
     NNET_ALWAYS_INLINE static vec apply(op::sqrt /*f*/, vec a)   { return ieee::root(a); }
     NNET_ALWAYS_INLINE static vec apply(op::tanh /*f*/, vec a)   { return tanh_of(a); }
     NNET_ALWAYS_INLINE static vec apply(op::sin /*f*/, vec a)    { return periodic<op::sin>(a, hn::Sin(float_tag{}, a)); }
@@ -66,6 +67,28 @@ struct vector_math {
         const vec tail = ieee::multiply(ieee::multiply(t, polynomial),
                                         apply(op::exp{}, hn::Neg(ieee::multiply(a, a))));
         return hn::IfThenElse(ieee::less(a, all(0)), ieee::subtract(all(2), tail), tail);
+    }
+
+    /// 1 - erfc cancels near 0, so below 1/2 Taylor's series takes over.
+    NNET_ALWAYS_INLINE static vec apply(op::erf /*f*/, vec a) {
+        const vec square = ieee::multiply(a, a);
+        vec series = all(0);
+#pragma GCC unroll 6
+        for (const float divisor : {-1320.F, 216.F, -42.F, 10.F, -3.F, 1.F})
+            series = ieee::multiply_add(series, square,
+                                        all(2 * std::numbers::inv_sqrtpi_v<float> / divisor));
+        const vec beyond = ieee::subtract(all(1), apply(op::erfc{}, hn::Abs(a)));
+        return hn::IfThenElse(ieee::less(square, all(0.25F)), ieee::multiply(a, series),
+                              hn::CopySign(beyond, a));
+    }
+
+    /// exp(b ln a) would lose two digits, so the C library takes all but the commonest exponents.
+    NNET_ALWAYS_INLINE static vec apply(op::pow /*f*/, vec a, vec b) {
+        const float exponent = hn::GetLane(b);
+        if (exponent == 1) return a;
+        if (exponent == 2) return ieee::multiply(a, a);
+        if (exponent == 3) return ieee::multiply(ieee::multiply(a, a), a);
+        return lane_by_lane<op::pow>(a, exponent);
     }
 
 private:
@@ -122,10 +145,10 @@ private:
     }
 
     template <class Op>
-    [[gnu::cold, gnu::noinline]] static vec lane_by_lane(vec argument) {
+    [[gnu::cold, gnu::noinline]] static vec lane_by_lane(vec argument, auto... constants) {
         std::array<float, lane_count> lanes{};
         hn::StoreU(argument, float_tag{}, lanes.data());
-        for (float& lane : lanes) lane = Op::of(lane);
+        for (float& lane : lanes) lane = Op::of(lane, constants...);
         return hn::LoadU(float_tag{}, lanes.data());
     }
 

@@ -68,6 +68,7 @@ private:
             {"mark", 1, "Identity"}, {"negate", 1, "Neg"}, {"abs", 1, "Abs"}, {"sqrt", 1, "Sqrt"},
             {"exp", 1, "Exp"}, {"log", 1, "Log"}, {"tanh", 1, "Tanh"}, {"sin", 1, "Sin"}, {"cos", 1, "Cos"},
             {"softplus", 1, "Softplus"}, {"sigmoid", 1}, {"erfc", 1}, {"log1p", 1},
+            {"erf", 1, "Erf"}, {"floor", 1, "Floor"}, {"pow", 2, "Pow"},
             {"add", 2, "Add"}, {"subtract", 2, "Sub"}, {"multiply", 2, "Mul"}, {"divide", 2, "Div"},
             {"max", 2, "Max"}, {"min", 2, "Min"}, {"less", 2, "Less"}, {"less_equal", 2, "LessOrEqual"},
             {"equal", 2, "Equal"}, {"both", 2, "And"}, {"either", 2, "Or"}, {"opposite", 1, "Not"},
