@@ -9,9 +9,11 @@
 // IWYU pragma: begin_exports
 #include "nnet/data/augmentation.hpp"
 #include "nnet/data/pictures.hpp"
+#include "nnet/layer/image/borders.hpp"
 #include "nnet/layer/image/convolution.hpp"
 #include "nnet/layer/image/flatten.hpp"
 #include "nnet/layer/image/pooling.hpp"
+#include "nnet/layer/image/reshape.hpp"
 #include "nnet/layer/image/resize.hpp"
 #include "nnet/network/image_emitter.hpp"
 #include "nnet/norms.hpp"

@@ -100,7 +100,8 @@ private:
     [[nodiscard]] bool only_adds(const op_node& reader) const {
         return reader.phase == 0 && reader.kind->is_copy && reader.factor == 1 &&
                reader.inputs.size() == 1 && ops_->is_whole(reader.inputs[0]) &&
-               ops_->is_whole(reader.outputs[0]);
+               ops_->is_whole(reader.outputs[0]) &&
+               reader.inputs[0].count == reader.outputs[0].count;
     }
 
     op_graph* ops_;

@@ -13,7 +13,7 @@
 NNET_BEGIN_SHARED_CODE
 namespace nnet::detail {
 
-enum class time_fold : std::uint8_t { mean, max, first, last };
+enum class time_fold : std::uint8_t { sum, mean, max, first, last };
 
 /// For a row for each stream: the fold of its frames, or zeros if it has none.
 template <time_fold Fold, class T>

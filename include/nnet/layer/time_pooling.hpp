@@ -39,6 +39,10 @@ struct time_pooling {
 
 } // namespace detail
 
+struct sum_over_time : detail::time_pooling<detail::time_fold::sum> {
+    static constexpr std::string_view name = "sum_over_time";
+};
+
 struct mean_over_time : detail::time_pooling<detail::time_fold::mean> {
     static constexpr std::string_view name = "mean_over_time";
 };

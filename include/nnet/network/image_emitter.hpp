@@ -4,6 +4,7 @@
 #include "nnet/graph/op_graph.hpp"
 #include "nnet/graph/ops/image/convolution.hpp"
 #include "nnet/graph/ops/image/pixel_rows.hpp"
+#include "nnet/graph/ops/image/reshape.hpp"
 #include "nnet/graph/ops/image/windows.hpp"
 #include "nnet/graph/ops/product.hpp"
 #include "nnet/network/layer_emitter.hpp"
@@ -57,6 +58,14 @@ void add_reordering(const layer_emitter<Target>& layer) {
                            .inputs = {layer.input()},
                            .outputs = {layer.output()},
                            .transposed = flattens});
+}
+
+/// Without gaps between their rows, the two values can share a buffer.
+template <class Target>
+void add_reshaping(const layer_emitter<Target>& layer) {
+    for (const operand side : {layer.input(), layer.output()})
+        layer.ops().values[side.value].dense = true;
+    add_image_node(layer, {linear_op_of<reshape_op, Target>, 0, {layer.input()}, {layer.output()}});
 }
 
 /// For a frozen model. It is empty if the layer is a plain product.
