@@ -148,6 +148,7 @@ inline std::string codegen(const nnet::detail::architecture& network, const form
         code += text("#include <", layers, ">\n");
     if (writer.wanted.encodings) code += "#include <nnet/encodings.hpp>\n";
     if (writer.wanted.tables) code += "#include <nnet/tables.hpp>\n";
+    if (writer.wanted.math) code += "#include <nnet/math.hpp>\n";
     if (writer.wanted.mish) code += "#include <nnet/layer/mish.hpp>\n";
     if (writer.wanted.sequences) code += "#include <nnet/sequences.hpp>\n";
     if (writer.wanted.transformers) code += "#include <nnet/transformers.hpp>\n";

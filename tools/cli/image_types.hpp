@@ -95,4 +95,13 @@ inline std::string resizing_arguments(const nnet::detail::layer_record& layer) {
                               ", nnet::interpolation::", ways.at(layer.sizes[2]));
 }
 
+inline std::string padding_arguments(const nnet::detail::layer_record& layer) {
+    constexpr std::array modes{"zeros", "reflect", "replicate", "circular"};
+    const auto& sizes = layer.sizes;
+    if (sizes.size() != 5 || sizes[4] >= modes.size())
+        nnet::detail::fail(layer.name, ": expected four margins and a mode");
+    return nnet::detail::text(sizes[0], ", ", sizes[1], ", ", sizes[2], ", ", sizes[3],
+                              ", nnet::pad_mode::", modes.at(sizes[4]));
+}
+
 } // namespace tools

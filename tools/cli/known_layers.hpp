@@ -11,6 +11,7 @@
 #include <nnet/io/model_file.hpp>
 #include <nnet/io/onnx/exporters.hpp>
 #include <nnet/layer/mish.hpp>
+#include <nnet/math.hpp>
 #include <nnet/nnet.hpp>
 #include <nnet/tables.hpp>
 #include <nnet/transformers.hpp>
@@ -88,6 +89,14 @@ inline std::vector<known_layer> known_layers() {
                runtime<without_weights<layer_norm>, without_weights<rms_norm>, scalar_prelu>{});
     add_layers(all, runtime<detail::any_hash_grid, frequency_encoding<dynamic>, sine<>,
                             free_parameter<dynamic>, standardise, unstandardise>{});
+    add_layers(all,
+               runtime<math::exp, math::log, math::sqrt, math::abs, math::square, math::reciprocal,
+                       math::sin, math::cos, math::erf, math::softplus, math::sign, math::floor,
+                       math::times<>, math::plus<>, math::power<>, math::at_least<>,
+                       math::at_most<>, math::greater<>, math::less<>, math::equal<>>{});
+    add_layers(all, runtime<gain, shift, choose, argmax<dynamic>, as_strided<dynamic>,
+                            take<dynamic>, batched_product<dynamic>, reshape<dynamic>,
+                            crop<dynamic>, pad<dynamic>, sum_over_time>{});
     add_layers(all, runtime<mean_over_time, max_over_time, first_frame, last_frame>{});
     add_layers(
         all,

@@ -32,6 +32,7 @@ struct needs {
     bool transformers = false;
     bool encodings = false;
     bool tables = false;
+    bool math = false;
     bool own_layers = false;
 };
 
@@ -43,13 +44,13 @@ std::string listed(const auto& values) {
 
 /// In `type`, $o stands for the output's width, $s for the sizes, $f for a splice's offsets, $v for
 /// the settings, in the order of their names, $a for attention's arguments and $g for a grid's.
-/// image_types.hpp has $c, $p and $r.
+/// $k is a lone setting, or nothing if no literal spells it. image_types.hpp has $b, $c, $p and $r.
 struct spelling {
     std::string_view name;
     std::string_view type;
 };
 
-// Those from conv1d on are in images.hpp.
+// Those from gain on are in math.hpp, and those from conv1d on in images.hpp.
 // clang-format off
 inline constexpr auto spellings = std::to_array<spelling>({
     {"affine", "affine<$o>"}, {"linear", "linear<$o>"}, {"embedding", "embedding<$s>"},
@@ -83,12 +84,25 @@ inline constexpr auto spellings = std::to_array<spelling>({
     {"sinusoidal_positions", "sinusoidal_positions<$s>"},
     {"hash_grid", "hash_grid<$g>"}, {"frequency_encoding", "frequency_encoding<$s>"}, {"sine", "sine<$v>"},
     {"free_parameter", "free_parameter<$o>"}, {"standardise", "standardise"}, {"unstandardise", "unstandardise"},
+    {"sum_over_time", "sum_over_time"},
+
+    {"gain", "gain"}, {"shift", "shift"}, {"choose", "choose"}, {"argmax", "argmax<$s>"},
+    {"as_strided", "as_strided<$s>"}, {"take", "take<$s>"}, {"batched_product", "batched_product<$s>"},
+    {"math.exp", "math::exp"}, {"math.log", "math::log"}, {"math.sqrt", "math::sqrt"},
+    {"math.abs", "math::abs"}, {"math.square", "math::square"}, {"math.reciprocal", "math::reciprocal"},
+    {"math.sin", "math::sin"}, {"math.cos", "math::cos"}, {"math.erf", "math::erf"},
+    {"math.softplus", "math::softplus"}, {"math.sign", "math::sign"}, {"math.floor", "math::floor"},
+    {"math.times", "math::times<$k>"}, {"math.plus", "math::plus<$k>"},
+    {"math.power", "math::power<$k>"}, {"math.at_least", "math::at_least<$k>"},
+    {"math.at_most", "math::at_most<$k>"}, {"math.greater", "math::greater<$k>"},
+    {"math.less", "math::less<$k>"}, {"math.equal", "math::equal<$k>"},
 
     {"conv1d", "conv1d<$o, $c>"}, {"transposed_conv1d", "transposed_conv1d<$o, $c>"},
     {"conv2d", "conv2d<$o, $c>"}, {"transposed_conv2d", "transposed_conv2d<$o, $c>"},
     {"max_pool", "max_pool<$p>"}, {"average_pool", "average_pool<$p>"},
     {"global_max_pool", "global_max_pool"}, {"global_average_pool", "global_average_pool"},
     {"adaptive_average_pool", "adaptive_average_pool<$s>"}, {"resize", "resize<$r>"}, {"upsample", "upsample<$r>"},
+    {"reshape", "reshape<$s>"}, {"crop", "crop<$s>"}, {"pad", "pad<$b>"},
     {"flatten", "flatten"}, {"unflatten", "unflatten<$s>"},
     {"batch_norm", "batch_norm"}, {"unweighted_batch_norm", "without_weights<nnet::batch_norm>"},
     {"group_norm", "group_norm<$s>"}, {"unweighted_group_norm", "without_weights<nnet::group_norm<$s>>"},
@@ -137,6 +151,7 @@ inline std::string argument(char sign, const layer_record& layer) {
     if (sign == 'f') return listed(nnet::offsets_in(layer.sizes));
     if (sign == 'a') return attention_arguments(layer);
     if (sign == 'g') return grid_arguments(layer);
+    if (sign == 'b') return padding_arguments(layer);
     if (sign == 'c') return convolution_arguments(layer);
     if (sign == 'p') return pooling_arguments(layer);
     if (sign == 'r') return resizing_arguments(layer);
@@ -146,6 +161,7 @@ inline std::string argument(char sign, const layer_record& layer) {
                            ", found ", layer.settings.size());
     std::vector<std::string> values;
     for (const auto& [name, value] : layer.settings) {
+        if (sign == 'k' && !nnet::detail::is_finite(value)) return {}; // loading sets it
         if (!nnet::detail::is_finite(value))
             nnet::detail::fail(layer.name, ": expected a finite setting, found ", value);
         values.push_back(nnet::detail::real_text(value));
@@ -175,6 +191,8 @@ inline std::string type_of(const layer_record& layer, needs& wanted) {
     wanted.nnet2 = wanted.nnet2 || known->type.starts_with("kaldi::nnet2");
     wanted.images =
         wanted.images || known >= std::ranges::find(spellings, "conv1d", &spelling::name);
+    wanted.math = wanted.math || (known >= std::ranges::find(spellings, "gain", &spelling::name) &&
+                                  known < std::ranges::find(spellings, "conv1d", &spelling::name));
     wanted.sequences = wanted.sequences || name.ends_with("_over_time") || name.ends_with("_frame");
     wanted.transformers =
         wanted.transformers || name == "attention" || name.ends_with("_positions");

@@ -12,7 +12,9 @@
 #include "nnet/io/onnx/formula.hpp"
 #include "nnet/io/onnx/grouping_layers.hpp"
 #include "nnet/io/onnx/image_layers.hpp"
+#include "nnet/io/onnx/image_shapes.hpp"
 #include "nnet/io/onnx/kaldi_layers.hpp"
+#include "nnet/io/onnx/math_layers.hpp"
 #include "nnet/io/onnx/recurrent_layers.hpp"
 #include "nnet/io/onnx/row_layers.hpp"
 #include "nnet/io/onnx/splices.hpp"
@@ -61,6 +63,13 @@ inline exporter exporter_named(std::string_view name) {
         {"batch_norm", export_batch_norm},      {"unweighted_batch_norm", export_batch_norm},
         {"group_norm", export_group_norm},      {"unweighted_group_norm", export_group_norm},
         {"instance_norm", export_group_norm},   {"unweighted_instance_norm", export_group_norm},
+
+        {"gain", with_tensor("Mul", "scale")},  {"shift", with_tensor("Add", "shift")},
+        {"choose", export_choose},              {"as_strided", export_row_gather<strided_columns>},
+        {"argmax", export_argmax},              {"take", export_row_gather<listed_runs>},
+        {"reshape", export_reshape},            {"batched_product", export_batched_product},
+        {"crop", export_crop},                  {"sum_over_time", export_sum_over_time},
+        {"pad", export_pad},
 
         {"add_shift", with_tensor("Add", "shift")},     {"rescale", with_tensor("Mul", "scale")},
         {"parametric_relu", export_parametric_relu},    {"length_norm", export_length_norm},

@@ -5,6 +5,10 @@
 
 namespace nnet::detail::ir {
 
+inline exported export_sum_over_time(const export_context& at) {
+    return at.g.summed(at.without_padding(at.x()), {0});
+}
+
 inline exported export_mean_over_time(const export_context& at) {
     graph_builder& g = at.g;
     const value frames = g("Cast", {g("Max", {at.lengths(), g.integer(1)})},
