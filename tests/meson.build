@@ -77,6 +77,7 @@ test_groups = {
     'generic': [], # the first is among CUDA's own, since the generic ones are too many for one unit
     'cpu': [
       'layer/image_test.cpp',
+      'layer/math_test.cpp',
       'train/image_training_test.cpp',
       'data/augmentation_test.cpp',
       'data/tables_test.cpp',

@@ -8,6 +8,7 @@ cuda_test_sources = files(
   'step_test.cpp',
   '../layer/attention_test.cpp',
   '../layer/image_test.cpp',
+  '../layer/math_test.cpp',
   '../train/formula_test.cpp',
   '../train/sequence_data_test.cpp',
   '../release/0.1/cuda_0_1_test.cpp',

@@ -1,6 +1,14 @@
 # Tests the `nnet` program, and checks the files that nnet exchanges against the real tools.
 test('nnet', toolchain_python, args: ['-B', files('program.py'), nnet_program], suite: 'toolchain', timeout: 300)
 
+test(
+  'math layers',
+  with_peers,
+  args: ['onnx onnxruntime', files('math_layers.py'), nnet_program],
+  suite: 'toolchain',
+  timeout: 300,
+)
+
 bridge = executable('bridge', 'bridge.cpp', include_directories: '..', dependencies: nnet_io_dep, override_options: quick_options)
 foreach tool, modules : {'pytorch': 'torch safetensors', 'onnx': 'onnx onnxruntime safetensors'}
   test(

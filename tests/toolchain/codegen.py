@@ -55,7 +55,17 @@ IMAGE_LAYERS = """nnet::sequential<nnet::image<9, 8, 4>,
     nnet::upsample<nnet::sides{2, 1}, nnet::interpolation::bilinear>,
     nnet::adaptive_average_pool<2, 3>,
     nnet::resize<5, 4, nnet::interpolation::nearest>, nnet::instance_norm, nnet::scalar_prelu,
+    nnet::reshape<4, 5, 2>, nnet::pad<0, 1, 2, 0, nnet::pad_mode::reflect>, nnet::crop<0, 1, 5, 4>,
     nnet::flatten, nnet::unflatten<2, 2>, nnet::global_max_pool, nnet::global_average_pool>"""
+
+MATH_LAYERS = """nnet::sequential<nnet::input<6>,
+    nnet::math::exp, nnet::math::log, nnet::math::sqrt, nnet::math::abs, nnet::math::square,
+    nnet::math::reciprocal, nnet::math::sin, nnet::math::cos, nnet::math::erf, nnet::math::softplus,
+    nnet::math::sign, nnet::math::floor, nnet::math::times<0.5>, nnet::math::plus<-1>,
+    nnet::math::power<3>, nnet::math::at_least<0>, nnet::math::at_most<1e+30>,
+    nnet::math::greater<1>, nnet::math::less<2>, nnet::math::equal<0>, nnet::gain, nnet::shift,
+    nnet::as_strided<0, 2, 0, 6, 1>, nnet::batched_product<1, 3, 2, 3>, nnet::choose,
+    nnet::take<2, 1, 0>, nnet::argmax<2>, nnet::sum_over_time>"""
 
 # Every layer that only nnet2's files bring.
 NNET2_CONFIG = """SpliceComponent input-dim=5 context=-1:0:2 const-component-dim=2
@@ -96,10 +106,12 @@ with Checks() as check:
         "#include <nnet/io/safetensors.hpp>\n#include <nnet/images.hpp>\n"
         "#include <nnet/encodings.hpp>\n#include <nnet/tables.hpp>\n"
         "#include <nnet/layer/mish.hpp>\n#include <nnet/transformers.hpp>\n"
+        "#include <nnet/math.hpp>\n"
         f'int main() {{ nnet::save(nnet::model<{ALL_LAYERS}>{{nnet::seed{{1}}}}, "all");'
+        f'nnet::save(nnet::model<{MATH_LAYERS}>{{nnet::seed{{1}}}}, "math");'
         f'nnet::save(nnet::model<{IMAGE_LAYERS}>{{nnet::seed{{1}}}}, "images"); }}',
     )
-    for name, written in {"all": ALL_LAYERS, "images": IMAGE_LAYERS}.items():
+    for name, written in {"all": ALL_LAYERS, "images": IMAGE_LAYERS, "math": MATH_LAYERS}.items():
         code = "".join(run(NNET, "codegen", name).output.split())
         check("".join(written.split()) + ";" in code, f"{name}: the type comes back", code)
 
