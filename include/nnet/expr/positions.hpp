@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <cstddef>
+#include <cstdint>
 #include <numbers>
 
 #include "nnet/core/attributes.hpp"
@@ -21,6 +22,24 @@ struct stream_positions {
     /// A stream's row ends with the count of its earlier frames. If empty, every stream starts
     /// here.
     matrix_view<const T> state;
+    /// As in `timeline`. Rows are found through these, since `grid` knows only one order.
+    std::uint32_t frame_step;
+    std::uint32_t stream_step;
+
+    [[nodiscard]] NNET_KERNEL_INLINE frame_place place_of(std::size_t row) const {
+        if (stream_step == 1) return grid.place_of(row);
+        const auto index = static_cast<std::uint32_t>(row);
+        return {static_cast<int>(index % stream_step), grid.frames, index / stream_step};
+    }
+
+    [[nodiscard]] NNET_KERNEL_INLINE std::size_t row_of(int frame, std::size_t stream) const {
+        return static_cast<std::size_t>(frame) * frame_step + stream * stream_step;
+    }
+
+    /// The frames that a stream has in this chunk.
+    [[nodiscard]] NNET_KERNEL_INLINE int length(std::size_t stream) const {
+        return grid.place_of(stream).length;
+    }
 
     [[nodiscard]] NNET_KERNEL_INLINE int before(std::size_t stream) const {
         return state.data() == nullptr ? 0 : static_cast<int>(state(stream, state.columns() - 1));
@@ -39,8 +58,7 @@ struct frames_so_far : expr::operand<frames_so_far<T>> {
 
     template <class Lanes>
     NNET_KERNEL_INLINE auto operator()(const cursor<Lanes>& here) const {
-        return Lanes::broadcast(positions.before(here.row) +
-                                positions.grid.place_of(here.row).length);
+        return Lanes::broadcast(positions.before(here.row) + positions.length(here.row));
     }
 };
 
@@ -53,7 +71,7 @@ struct position_rows : expr::operand<position_rows<T>> {
 
     template <class Lanes>
     NNET_KERNEL_INLINE auto operator()(const cursor<Lanes>& here) const {
-        const frame_place now = positions.grid.place_of(here.row);
+        const frame_place now = positions.place_of(here.row);
         if (now.frame >= now.length) return Lanes::broadcast(0);
         return here.lanes.load(&table(static_cast<std::size_t>(positions.of(now)), 0));
     }
@@ -69,13 +87,12 @@ struct position_sums : expr::operand<position_sums<T>> {
 
     template <class Lanes>
     NNET_KERNEL_INLINE auto operator()(const cursor<Lanes>& here) const {
-        const frame_grid<T>& grid = positions.grid;
         auto sum = Lanes::broadcast(0);
-        for (std::size_t stream = 0; stream < grid.streams; ++stream)
+        for (std::size_t stream = 0; stream < positions.grid.streams; ++stream)
             if (const int frame = static_cast<int>(here.row) - positions.before(stream);
-                frame >= 0 && frame < grid.place_of(stream).length)
+                frame >= 0 && frame < positions.length(stream))
                 sum = Lanes::apply(op::add{}, sum,
-                                   here.lanes.load(&slopes(grid.row_of(frame, stream), 0)));
+                                   here.lanes.load(&slopes(positions.row_of(frame, stream), 0)));
         return sum;
     }
 };
@@ -94,7 +111,7 @@ struct position_angles : expr::operand<position_angles<T>> {
 
     template <class Lanes>
     NNET_KERNEL_INLINE auto operator()(const cursor<Lanes>& here) const {
-        const int position = positions.of(positions.grid.place_of(here.row));
+        const int position = positions.of(positions.place_of(here.row));
         const int laps = position / lap;
         return Lanes::apply(
             op::add{},

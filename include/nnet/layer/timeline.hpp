@@ -17,7 +17,7 @@
 
 namespace nnet {
 
-/// Row t `streams` + s of a pass's views is frame t of stream s.
+/// Row t `streams` + s of a pass's views is frame t of stream s, unless it is `stream_major`.
 template <class T>
 struct timeline {
     std::size_t streams = 1;
@@ -27,6 +27,13 @@ struct timeline {
     matrix_view<T> state = {};
     T* spare = nullptr; ///< Scratch memory that all layers use in turn.
     bool reversed = false;
+    /// Frame t of stream s is row s `frames` + t, as the pixels of images lie. There is then no
+    /// padding and no state. Only layers with `takes_pixels` meet this order.
+    bool stream_major = false;
+
+    /// How many rows apart a stream's frames lie, and a frame's streams.
+    [[nodiscard]] std::size_t frame_step() const { return stream_major ? 1 : streams; }
+    [[nodiscard]] std::size_t stream_step() const { return stream_major ? frames : 1; }
 
     /// The frame that a recurrence reaches in that step.
     [[nodiscard]] std::size_t frame(std::size_t step) const {
@@ -37,9 +44,11 @@ struct timeline {
     template <class Element>
     [[nodiscard]] matrix_view<Element> at(matrix_view<Element> all, std::size_t step) const {
         if (all.data() == nullptr) return all;
-        return {&all(frame(step) * streams, 0), streams, all.columns(), all.stride()};
+        return {&all(frame(step) * frame_step(), 0), streams, all.columns(),
+                all.stride() * stream_step()};
     }
 
+    /// It numbers the rows frame by frame, whatever their order.
     [[nodiscard]] detail::frame_grid<T> grid() const {
         return {lengths, static_cast<std::uint32_t>(streams), static_cast<int>(frames)};
     }

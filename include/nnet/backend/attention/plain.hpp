@@ -24,7 +24,7 @@ struct band_keys {
     std::size_t column = 0; ///< Of the head.
 
     [[nodiscard]] NNET_KERNEL_INLINE frame_place place_of(std::size_t row) const {
-        return store.positions.grid.place_of(first_row + row);
+        return store.positions.place_of(first_row + row);
     }
 
     /// The position that column 0 of the weights stands for.
@@ -117,14 +117,19 @@ struct weighted_queries : expr::operand<weighted_queries<T>> {
 
     template <class Lanes>
     NNET_KERNEL_INLINE auto operator()(const cursor<Lanes>& here) const {
-        const frame_grid<T>& grid = keys.store.positions.grid;
-        const frame_place key = grid.place_of(here.row);
+        const stream_positions<T>& all = keys.store.positions;
+        const frame_place key = all.place_of(here.row);
         const int column = keys.store.depth + key.frame;
-        const std::size_t lead = keys.place_of(0).stream;
+        // The rows of the key's stream that lie in the band.
+        std::size_t first = all.row_of(0, key.stream);
+        if (first < keys.first_row)
+            first +=
+                (keys.first_row - first + all.frame_step - 1) / all.frame_step * all.frame_step;
+        const std::size_t end = all.row_of(key.length, key.stream);
         auto sum = Lanes::broadcast(0);
-        for (std::size_t row = key.stream + (key.stream < lead ? grid.streams : 0) - lead;
-             row < weights.rows(); row += grid.streams)
-            if (keys.seen(keys.place_of(row), keys.store.positions.of(key)) != nullptr)
+        for (std::size_t row = first - keys.first_row;
+             row < weights.rows() && keys.first_row + row < end; row += all.frame_step)
+            if (keys.seen(keys.place_of(row), all.of(key)) != nullptr)
                 sum = Lanes::apply(
                     op::add{}, sum,
                     Lanes::apply(op::multiply{},

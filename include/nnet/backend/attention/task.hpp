@@ -57,7 +57,7 @@ struct key_store {
             const T* const slot = &positions.state(stream, slot_of(position));
             return has_mask && slot[chunk.columns()] == 0 ? nullptr : slot;
         }
-        const std::size_t row = positions.grid.row_of(position - before, stream);
+        const std::size_t row = positions.row_of(position - before, stream);
         return has_mask && mask(row, 0) == 0 ? nullptr : &chunk(row, 0);
     }
 };
@@ -74,7 +74,7 @@ struct cache_frames {
 
     template <class Lanes>
     NNET_KERNEL_INLINE void operator()(cursor<Lanes>& here) const {
-        const frame_place now = keys.positions.grid.place_of(here.row);
+        const frame_place now = keys.positions.place_of(here.row);
         if (now.frame < now.length && now.frame + keys.depth >= now.length)
             here.lanes.store(&state(now.stream, keys.slot_of(keys.positions.of(now)) + column),
                              here.lanes.load(&from(here.row, 0)));
@@ -85,12 +85,14 @@ struct cache_frames {
 struct weight_dropout {
     random_key key;
     double rate = 0;
+    std::size_t first_stream = 0; ///< Places a part of a batch of images in that batch.
 
     /// The factor of one key's weight, for the frames that the lanes' columns number.
     template <class Lanes>
     [[nodiscard]] NNET_KERNEL_INLINE auto factor(const Lanes& frames, std::size_t stream,
                                                  std::size_t head, int position) const {
-        const auto bits = frames.random_bits(key[stream][head][static_cast<std::size_t>(position)]);
+        const auto bits = frames.random_bits(
+            key[first_stream + stream][head][static_cast<std::size_t>(position)]);
         return Lanes::apply(op::where{},
                             Lanes::apply(op::less{}, bits, Lanes::broadcast(rate * 0x1p24)),
                             Lanes::broadcast(0), Lanes::broadcast(1 / (1 - rate)));

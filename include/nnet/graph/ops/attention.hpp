@@ -73,7 +73,7 @@ private:
         return {
             shape_of(form),
             here.input(node, 0),
-            {{time.grid(), time.state},
+            {positions_in(time),
              here.input(node, 1),
              here.input(node, 2),
              static_cast<int>(depth),

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <numbers>
 #include <string_view>
 
@@ -17,12 +18,18 @@
 namespace nnet {
 namespace detail {
 
+template <class T>
+stream_positions<T> positions_in(const timeline<T>& time) {
+    return {time.grid(), time.state, static_cast<std::uint32_t>(time.frame_step()),
+            static_cast<std::uint32_t>(time.stream_step())};
+}
+
 /// Adds the chunk's frames to the count that ends each stream's state, if there is a state.
 template <class T>
 void count_frames(auto& kernels, const timeline<T>& time) {
     if (time.state.size() == 0) return;
     const auto counts = time.state.slice_columns(time.state.columns() - 1, 1);
-    kernels.map(counts.shape(), assign(counts, frames_so_far<T>{{}, {time.grid(), time.state}}));
+    kernels.map(counts.shape(), assign(counts, frames_so_far<T>{{}, positions_in(time)}));
 }
 
 template <class T>
@@ -54,7 +61,7 @@ struct learnt_positions {
 
     template <class T>
     static void forward(const auto& pass, const timeline<T>& time) {
-        const detail::position_rows<T> rows{{}, {time.grid(), time.state}, pass.parameters[0]};
+        const detail::position_rows<T> rows{{}, detail::positions_in(time), pass.parameters[0]};
         evaluate(pass.backend, pass.output, where(time.live(), pass.input + rows, expr::zero));
         detail::count_frames(detail::kernels_of(pass.backend), time);
     }
@@ -62,7 +69,7 @@ struct learnt_positions {
     template <class T>
     static void backward(const auto& pass, const timeline<T>& time, const auto& take) {
         detail::pass_gradient_on(pass, time);
-        const detail::position_sums<T> sums{{}, {time.grid(), time.state}, pass.output_gradient};
+        const detail::position_sums<T> sums{{}, detail::positions_in(time), pass.output_gradient};
         take(0, [&](const auto& epilogue) {
             detail::kernels_of(pass.backend)
                 .stencil(pass.parameters[0].shape(), time.streams,
@@ -98,7 +105,7 @@ struct sinusoidal_positions {
 
     template <class T>
     static void forward(const auto& pass, const timeline<T>& time) {
-        const detail::position_angles<T> angle{{}, {time.grid(), time.state}, pass.constants};
+        const detail::position_angles<T> angle{{}, detail::positions_in(time), pass.constants};
         const auto wave = sin(angle + per_column(pass.constants.slice_rows(2, 1)));
         evaluate(pass.backend, pass.output, where(time.live(), pass.input + wave, expr::zero));
         detail::count_frames(detail::kernels_of(pass.backend), time);

@@ -103,7 +103,7 @@ private:
         for (std::size_t key = 0; key < key_count; ++key) {
             if (positions[key] < before) continue;
             float* const to =
-                &all(task->keys.positions.grid.row_of(positions[key] - before, stream), column);
+                &all(task->keys.positions.row_of(positions[key] - before, stream), column);
             vector_team{0, width}.sweep([&](auto part) NNET_ALWAYS_INLINE {
                 const float* const from =
                     sums + query_run{part.column}.offset(key_block) + key * panel_width;

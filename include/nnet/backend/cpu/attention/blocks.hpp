@@ -51,7 +51,7 @@ protected:
     std::size_t head;
     std::size_t width = task->head_width;
     std::size_t stride = round_up(width, element_alignment);
-    std::size_t length = static_cast<std::size_t>(place_of(0).length);
+    std::size_t length = static_cast<std::size_t>(task->keys.positions.length(stream));
     int before = task->keys.positions.before(stream);
 
     // The present block of queries, and that of keys.
@@ -70,13 +70,12 @@ protected:
     /// The head's part of a matrix like the queries, for so many frames from the block's first.
     template <class T>
     [[nodiscard]] matrix_view<T> own_rows(matrix_view<T> all, std::size_t count) const {
-        const std::size_t streams = task->keys.positions.grid.streams;
-        return {&all(first_frame * streams + stream, task->query_column(head)), count, width,
-                all.stride() * streams};
+        return {&all(row_of(0), task->query_column(head)), count, width,
+                all.stride() * task->keys.positions.frame_step};
     }
 
     [[nodiscard]] std::size_t row_of(std::size_t query) const {
-        return task->keys.positions.grid.row_of(static_cast<int>(first_frame + query), stream);
+        return task->keys.positions.row_of(static_cast<int>(first_frame + query), stream);
     }
 
     /// Sets the block's frames, and returns those of them that are padding.
@@ -220,8 +219,7 @@ protected:
 
 private:
     [[nodiscard]] frame_place place_of(std::size_t frame) const {
-        const frame_grid<float>& grid = task->keys.positions.grid;
-        return grid.place_of(grid.row_of(static_cast<int>(frame), stream));
+        return {static_cast<int>(frame), static_cast<int>(length), stream};
     }
 
     /// The first and the end of the block's queries that see a key.
