@@ -93,6 +93,7 @@ test_groups = {
       'train/formula_cpu_test.cpp',
       'train/formula_test.cpp',
       'train/sequence_data_test.cpp',
+      'train/vision_transformer_test.cpp',
     ],
   },
   'release': {

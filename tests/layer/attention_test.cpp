@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "layer/pixels_as_frames.hpp"
 #include "nnet/transformers.hpp"
 #include "support/backend.hpp"
 #include "support/values.hpp"
@@ -39,6 +40,7 @@ struct layout {
     std::size_t width = 4;
     attention_options options = {};
     bool has_positions = false;
+    nnet::image_size image = {};
 
     [[nodiscard]] std::size_t memory() const { return options.cross ? 5 : 0; }
     [[nodiscard]] std::size_t inputs() const { return width + memory() + (options.masked ? 1 : 0); }
@@ -54,7 +56,7 @@ struct layout {
         if (options.masked) branches.emplace_back().add(columns{}, {width + memory(), 1});
         any_attention layer;
         layer.dropout = dropout;
-        parts all{inputs()};
+        parts all = image.is_image() ? parts{image, inputs()} : parts{inputs()};
         all.add_concat(branches).add(layer, nnet::attention_widths(heads, options));
         subject made{nnet::seed{1}, all};
         generator random{2}; // the biases start as zeros
@@ -69,6 +71,11 @@ struct layout {
         for (std::size_t row = 0; options.masked && row < rows; ++row)
             values(row, inputs() - 1) = random.size(0, 2) == 0 ? 0 : 1;
         return values;
+    }
+
+    [[nodiscard]] table images(std::size_t count, generator& random) const {
+        const table pixels = input(count * image.pixels(), random);
+        return table{nnet::matrix_view{pixels.flat().data(), count, image.pixels() * inputs()}};
     }
 };
 
@@ -142,6 +149,25 @@ TEST_CASE("attention agrees with its plain form, forward and backward") {
         CHECK(error(found.parameter_gradient, expected.parameter_gradient) <=
               tolerance * std::sqrt(static_cast<double>(input.rows())));
     }
+}
+
+TEST_CASE("attention and positions read the pixels of each image as one stream") {
+    generator random{8};
+    for (int round = 0; round < rounds / 2; ++round) {
+        CAPTURE(round);
+        layout form = random_layout(random, round % 2 == 0);
+        const float dropout = round % 3 == 0 ? 0.25F : 0;
+        const subject on_streams = form.model(dropout);
+        form.image = {random.size(1, 3), random.size(2, longest / 3)};
+        check_pixels_are_frames(form.model(dropout), on_streams,
+                                form.images(random.size(1, 3), random), random);
+    }
+}
+
+TEST_CASE("an image with more pixels than learnt positions is refused when the model is built") {
+    CHECK(layout{1, 4, {}, true, {1, longest}}.model().output_width() == 4 * longest);
+    CHECK_REFUSED("positions, but its image has 2 x 76 pixels",
+                  layout{1, 4, {}, true, {2, 76}}.model());
 }
 
 /// Each stream takes as many frames as it likes in each call.
@@ -243,6 +269,40 @@ TEST_CASE("attention's gradients are the true ones") {
         const auto check =
             check_gradient(model, nnet::squared_error{}, input, random.floats(8, 3), info);
         CHECK_MESSAGE(check, check);
+    }
+}
+
+TEST_CASE("attention's gradients over pixels are the true ones") {
+    generator random{9};
+    const layout form{2, 4, {.rotary = 100, .cross = true}, true, {2, 2}};
+    const auto check =
+        check_gradient(form.model(0.25F), nnet::squared_error{},
+                       nnet::matrix<float>{form.images(2, random)}, random.floats(2, 16));
+    CHECK_MESSAGE(check, check);
+}
+
+TEST_CASE("the plain form sums the queries of any band, in either order of rows") {
+    generator random{10};
+    nnet::reference backend;
+    const table weights = random.values(12, 4);
+    const table queries = random.values(12, 2);
+    for (const bool stream_major : {false, true}) {
+        const nnet::timeline<double> time{.streams = 3, .frames = 4, .stream_major = stream_major};
+        const nnet::detail::key_store<double> keys{nnet::detail::positions_in(time), queries, {}};
+        const auto stream = [&](std::size_t row) { return stream_major ? row / 4 : row % 3; };
+        for (std::size_t first = 0; first <= 7; ++first) {
+            table found(12, 2);
+            evaluate(
+                backend, found,
+                nnet::detail::weighted_queries<double>{
+                    {}, {keys, first}, weights.slice_rows(first, 5), queries.slice_rows(first, 5)});
+            const table seen = tabulate({12, 5}, [&](std::size_t key, std::size_t query) {
+                return stream(key) == stream(first + query)
+                           ? weights(first + query, stream_major ? key % 4 : key / 3)
+                           : 0;
+            });
+            CHECK(error(found, product(seen, table{queries.slice_rows(first, 5)})) <= 1e-12);
+        }
     }
 }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "io/saving.hpp"
+#include "layer/pixels_as_frames.hpp"
 #include "layer/sequence_oracle.hpp"
 #include "support/allocations.hpp"
 #include "support/backend.hpp"
@@ -58,6 +59,16 @@ parts two_way() {
         .add_bidirectional(gated{}, {3})
         .add(dense{}, {2});
 }
+
+/// Every layer that takes images.
+parts recurrent(parts all) {
+    return all.add(plain{}, {5})
+        .add_bidirectional(full{}, {4, 3})
+        .add_bidirectional(gated{}, {3})
+        .add(simple{}, {2});
+}
+
+parts pictures() { return parts{{2, 3}, input_width}; }
 
 oracle::tensors tensors_of(const model& net, std::size_t layer) {
     oracle::tensors all;
@@ -140,6 +151,41 @@ TEST_CASE("each sequence layer gives every stream what its formula gives that st
         check_forward(build(start().add(nnet::padded_splice<dynamic>{}, given)),
                       [&](const table& x) { return oracle::splice(x, offsets, false); });
     }
+}
+
+TEST_CASE("recurrent layers read the pixels of each image as one stream") {
+    generator random{17};
+    const model net = build(recurrent(pictures()));
+    CHECK(net.heads()[0].image == nnet::image_size{2, 3});
+    for (const std::size_t images : {1U, 7U})
+        check_pixels_are_frames(net, build(recurrent(start())),
+                                random.values(images, net.input_width()), random);
+    CHECK(infer(net, table(0, net.input_width())).rows() == 0);
+    CHECK(nnet::stream_state{net}.get(0).size() == 0);
+    CHECK(nnet::context_of(net).frames() == 1);
+}
+
+TEST_CASE("a recurrent network over pixels has true gradients, and trains on a dataset") {
+    model net = build(recurrent(pictures()));
+    const floats x = generator{19}.floats(5, net.input_width());
+    const floats targets = generator{20}.floats(5, net.output_width());
+    const auto check = check_gradient(net, nnet::squared_error{}, x, targets);
+    CHECK_MESSAGE(check, check);
+    nnet::trainer trainer{net, nnet::squared_error{}, nnet::sgd{}, {.batch = 2}};
+    const double before = trainer.evaluate(x, targets).average_loss();
+    trainer.epoch(nnet::dataset{x, targets});
+    CHECK(trainer.evaluate(x, targets).average_loss() < before);
+}
+
+TEST_CASE("an image of one pixel is a frame") {
+    const table x = generator{18}.values(6, input_width);
+    CHECK(error(infer(build(recurrent(parts{{1, 1}, input_width})), x, {.streams = 2}),
+                infer(build(recurrent(start())), x, {.streams = 2})) <= float_tolerance);
+}
+
+TEST_CASE("a splice takes no image") {
+    CHECK_REFUSED("layer 0 takes no image, but is given one of 2 x 3",
+                  build(pictures().add(nnet::splice<dynamic>{}, {nnet::frame_offsets({0})})));
 }
 
 TEST_CASE("weights that span several panels and blocks of a product are held correctly") {
@@ -471,6 +517,12 @@ TEST_CASE("a sequence network survives saving, with its offsets and clips") {
     const table dy = generator{15}.values(8, 2);
     CHECK(infer(copy, x) == infer(net, x));
     CHECK(differentiate(copy, x, dy).parameters == differentiate(net, x, dy).parameters);
+}
+
+TEST_CASE("a recurrent network over pixels survives saving") {
+    const model net = build(recurrent(pictures()));
+    const table x = generator{19}.values(5, net.input_width());
+    CHECK(infer(io_test::loaded<model>(io_test::saved(net)), x) == infer(net, x));
 }
 
 TEST_CASE("streaming allocates nothing, from the first call on") {

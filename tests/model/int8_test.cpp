@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "layer/pixels_as_frames.hpp"
 #include "nnet/images.hpp"
 #include "nnet/int8.hpp"
 #include "nnet/transformers.hpp"
@@ -52,6 +53,31 @@ TEST_CASE("a product in int8 is exact for whole numbers, of any shape and on any
         CHECK(distance(found, product(input, transpose(weights))) <= 1e-6);
         CHECK(error(in_int8(input, weights, nnet::cpu{pool}), found) == 0);
     }
+}
+
+TEST_CASE("frozen sequence layers give on images what they give on streams, in each precision") {
+    using namespace nnet;
+    using cell = lstm<dynamic>;
+    using layers = runtime<attention<dynamic>, cell, reversed<cell>>;
+    const auto made = [](blueprint<layers> parts) {
+        parts.add(attention<dynamic>{}, attention_widths(2)).add_bidirectional(cell{}, {20});
+        return model<layers>{seed{1}, parts};
+    };
+    const model on_images = made(blueprint<layers>{{2, 3}, 24});
+    const model on_streams = made(blueprint<layers>{24});
+    const table input = generator{5}.values(5, on_images.input_width());
+    const auto check = [&](const auto&... how) {
+        const auto infer = [&](const model<layers>& trained, const table& x, std::size_t streams) {
+            const frozen_model frozen{trained, how...};
+            workspace work{frozen, max_rows{x.rows()}};
+            return exact(frozen.forward(matrix<float>{x}, work, {.streams = streams})[0]);
+        };
+        CHECK(error(as_frames(infer(on_images, input, 1), 6),
+                    infer(on_streams, as_frames(input, 6), 5)) <= float_tolerance);
+    };
+    check(cpu{});
+    check(cpu{precision::bf16});
+    check(int8);
 }
 
 TEST_CASE("no sum in int8 saturates, however long") {

@@ -155,8 +155,8 @@ private:
 inline void check_suits_sequences(const graph& network, const pass_request& request,
                                   std::size_t chunk) {
     if (!network.over_time)
-        fail(
-            "sequences: the network has no sequence layer; give its rows as a stream or a dataset");
+        fail("sequences: the network has no sequence layer over time; give its rows as a stream or "
+             "a dataset");
     if (chunk == 0) return;
     if (request.hands > 1)
         fail("sequences: each chunk needs the state of the one before, so Hogwild takes none");

@@ -43,7 +43,11 @@ public:
                 std::max(node.saved_width, plan.options.order > 0 ? node.time.training_width : 0);
             if (node.site == site) own(saved[layer] = {0, width, width, network.rows(layer + 1)});
         }
-        if (network.over_time) place_streams(network, site);
+        if (network.over_time) {
+            own(lengths = {0, 1, 1});
+            own(live_weights = {0, 1, 1});
+        }
+        place_spare(network, site);
         place_in_pool(plan, site);
     }
 
@@ -55,9 +59,7 @@ private:
 
     void own(place& matrix) { matrix.offset = std::exchange(size, size + size_of(matrix)); }
 
-    void place_streams(const graph& network, std::size_t site) {
-        own(lengths = {0, 1, 1});
-        own(live_weights = {0, 1, 1});
+    void place_spare(const graph& network, std::size_t site) {
         spare = size;
         for (const graph_node& node : network.nodes)
             if (node.site == site)

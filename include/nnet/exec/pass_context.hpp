@@ -117,6 +117,15 @@ struct pass_context {
 
     [[nodiscard]] bool has(operand part) const { return plan().has(part.value); }
 
+    /// The part of a value that an operand names, with a row for each pixel.
+    template <class T>
+    [[nodiscard]] matrix_view<T> columns_of(matrix_view<T> whole, operand part) const {
+        if (whole.columns() == part.count || whole.columns() == 0) return whole;
+        if (const value_type& type = ops().values[part.value].type; type.row == row_kind::pixel)
+            whole = {whole.data(), whole.rows() * type.rows, type.width};
+        return whole.slice_columns(part.first, part.count);
+    }
+
     // The inputs and outputs of a node.
 
     [[gnu::noinline, nodiscard]] const_view input(const op_node& of, std::size_t index) const {
@@ -220,6 +229,7 @@ struct pass_context {
     }
 
     [[nodiscard]] nnet::timeline<scalar> forward_timeline(std::size_t layer) const {
+        if (network().wired[layer].over_pixels) return pixel_timeline(layer);
         auto time = timeline();
         if (any_stream_state* const state = all->streams.state)
             time.state = state_behind<Backend>(state).view(layer);
@@ -227,6 +237,7 @@ struct pass_context {
     }
 
     [[nodiscard]] nnet::timeline<scalar> backward_timeline(std::size_t layer) const {
+        if (network().wired[layer].over_pixels) return pixel_timeline(layer);
         auto time = timeline();
         if (all->streams.state != nullptr && network().nodes[layer].time.recalls_state)
             time.state = memory().kept_state(layer);
@@ -252,12 +263,12 @@ struct pass_context {
     }
 
 private:
-    template <class T>
-    [[nodiscard]] matrix_view<T> columns_of(matrix_view<T> whole, operand part) const {
-        if (whole.columns() == part.count || whole.columns() == 0) return whole;
-        if (const value_type& type = ops().values[part.value].type; type.row == row_kind::pixel)
-            whole = {whole.data(), whole.rows() * type.rows, type.width};
-        return whole.slice_columns(part.first, part.count);
+    /// Each image is one whole stream.
+    [[nodiscard]] nnet::timeline<scalar> pixel_timeline(std::size_t layer) const {
+        return {.streams = rows(),
+                .frames = network().rows(layer + 1),
+                .spare = memory().spare(),
+                .stream_major = true};
     }
 };
 

@@ -115,7 +115,7 @@ struct graph {
     lean_vector<tensor_slot> slots;
     std::vector<std::size_t> buffer_sizes; ///< For each site, with the padding between tensors.
     std::size_t parameter_count = 0;
-    bool over_time = false; ///< Whether it has a sequence layer.
+    bool over_time = false; ///< Whether a layer reads the batch's rows as frames.
     bool has_images = false;
 
     /// Value 0 is the network's input, and value i + 1 the output of layer i.

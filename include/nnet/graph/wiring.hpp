@@ -28,9 +28,13 @@ struct wired_layer {
     bool forks = false;   ///< Others read its source too.
     bool follows = false; ///< It alone reads the value just before it.
     bool ends_head = false;
-    bool folded = false; ///< See folding.hpp.
+    bool folded = false;      ///< See folding.hpp.
+    bool over_pixels = false; ///< It is a sequence layer, whose streams are its input's images.
     image_size input_image = {};
     image_size output_image = {};
+
+    /// Whether it reads the batch's rows as frames.
+    [[nodiscard]] constexpr bool over_time() const { return traits.over_time && !over_pixels; }
 };
 
 /// The first of the layers that serve only the head whose output is that value.

@@ -37,6 +37,10 @@ struct cell_form {
 template <class Layer>
 inline constexpr cell_form cell_form_of{};
 
+template <class Layer>
+    requires(cell_form_of<Layer>.gates > 0)
+inline constexpr bool takes_pixels<Layer> = true;
+
 /// Cuts matrices out of a pass's `saved`, one after another. Those that there is no room for are
 /// empty, which is how inference does without what only backward needs.
 template <class T>

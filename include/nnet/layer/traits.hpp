@@ -57,6 +57,11 @@ concept has_sizes = requires { Layer::sizes; };
 template <class Layer>
 concept sequence_layer = requires { &Layer::over_time; };
 
+/// Whether a sequence layer can read the pixels of an image as a stream. It is not inherited, since
+/// a derived layer's passes may know only the usual order of rows.
+template <class Layer>
+inline constexpr bool takes_pixels = false;
+
 template <class Layer>
 concept has_parameters = requires { Layer::parameters(layer_widths{}); } ||
                          requires { Layer::parameters(layer_widths{}, layer_sizes{}); };
@@ -111,6 +116,7 @@ struct layer_traits {
     bool has_blocks = false;       ///< Its `sizes` are blocks of the output, each with a label.
     bool scores_labels = false;    ///< As the last of a head, it has a shorter way to a loss.
     bool over_time = false;
+    bool takes_pixels = false;
     bool splices = false; ///< Its `sizes` number the only frames that it reads.
     bool attends = false;
     bool convolves = false;
@@ -135,7 +141,8 @@ constexpr layer_traits traits_of() {
                         .needs_input = needed == needs::input || needed == needs::input_and_output,
                         .needs_output =
                             needed == needs::output || needed == needs::input_and_output,
-                        .over_time = sequence_layer<Layer>};
+                        .over_time = sequence_layer<Layer>,
+                        .takes_pixels = takes_pixels<Layer>};
     traits.row_wise = requires { requires Layer::row_wise; };
     traits.row_wise = traits.row_wise || traits.elementwise || traits.has_build;
     traits.one_distribution = requires { requires Layer::one_distribution; };

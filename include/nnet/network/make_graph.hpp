@@ -232,11 +232,21 @@ inline lean_vector<value_name> value_names_of(std::span<const part_rule> rules) 
     return names;
 }
 
+/// An image is a whole stream, so a sequence layer needs only its working memory there.
+inline sequence_needs needs_within(image_size image, const sequence_needs& all) {
+    if (all.positions > 0 && image.pixels() > all.positions)
+        fail("it has ", all.positions, " positions, but its image has ", image, " pixels");
+    return {.inference_width = all.inference_width,
+            .training_width = all.training_width,
+            .spare = all.spare,
+            .widest = all.widest};
+}
+
 /// Throws if the layer mixes frames with what has been pooled over time, or needs frames there.
 inline void note_pooling(graph& network, std::size_t layer) {
     const bool pooled = network.is_pooled(network.wired[layer].source);
     network.nodes[layer].after_pooling = pooled;
-    if (pooled && network.wired[layer].traits.over_time)
+    if (pooled && network.wired[layer].over_time())
         fail(network.title(layer), " needs frames, but they have been pooled over time");
     for (const std::size_t source : network.layers[layer].sources)
         if (network.is_pooled(source) != pooled)
@@ -289,9 +299,12 @@ inline shared_graph make_graph(std::span<const part_rule> rules,
                                   wired.layers[layer].owner,
                                   wired.layers[layer].input_image,
                                   wired.layers[layer].output_image});
-        network.over_time = network.over_time || wired.layers[layer].traits.over_time;
+        network.over_time = network.over_time || wired.layers[layer].over_time();
         try {
             declarers[layer](network.layers.back(), network.nodes.emplace_back());
+            if (wired.layers[layer].over_pixels)
+                network.nodes.back().time =
+                    needs_within(wired.layers[layer].input_image, network.nodes.back().time);
         } catch (const argument_error& fault) {
             fail(network.title(layer), ": ", fault.what());
         }

@@ -185,7 +185,9 @@ private:
         if (layer.widths.output == 0) refuse(cause::width);
         if (rule.traits.slices && rule.sizes.empty()) cut(layer);
         if (rule.traits.looks_up && result_.origin(current_).first != 0) refuse(cause::tokens);
-        if ((rule.traits.looks_up || rule.traits.over_time || rule.traits.scores_labels) &&
+        layer.over_pixels = rule.traits.takes_pixels && layer.input_image.is_known() &&
+                            !is_one_row(layer.input_image);
+        if ((rule.traits.looks_up || layer.over_time() || rule.traits.scores_labels) &&
             layer.input_image.is_known() &&
             (rule.traits.looks_up ? layer.input_image.is_image() : !is_one_row(layer.input_image)))
             refuse_image(cause::pixels, {}, layer.input_image);

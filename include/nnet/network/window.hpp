@@ -42,7 +42,7 @@ constexpr context reach_of(std::span<const wired_layer> layers, const auto& size
             const auto [least, most] = std::ranges::minmax(sizes.subspan(1));
             low = static_cast<std::ptrdiff_t>(least - sizes[0]);
             high = static_cast<std::ptrdiff_t>(most - sizes[0]);
-        } else if (layers[i].traits.over_time) {
+        } else if (layers[i].over_time()) {
             fail("context_of: layer ", i, " is a sequence layer that reaches any distance");
         }
         for (const std::size_t value : sources_of(i)) {

@@ -32,12 +32,13 @@ public:
 
     static std::size_t room(const op_graph& ops, const op_node& node, std::size_t rows,
                             std::size_t threads) {
-        return worker::room(shape_of(form_of(ops, node)), rows, threads);
+        return worker::room(shape_of(form_of(ops, node)), rows * ops.network->rows(node.layer + 1),
+                            threads);
     }
 
     /// Some columns of a value that only this layer's nodes use.
     [[nodiscard]] matrix_view<scalar> own(operand part) const {
-        return here_->value(part.value).slice_columns(part.first, part.count);
+        return here_->columns_of(here_->value(part.value), part);
     }
 
     /// Turns the queries and the keys, or their gradients, by their positions.
@@ -65,24 +66,27 @@ private:
         return {all.heads, all.key_value_heads, all.head_width};
     }
 
+    /// An image's mask does not depend on where a step's batch is cut. Streams are never cut.
+    static weight_dropout dropout_for(const Context& here, std::size_t layer,
+                                      const timeline<scalar>& time) {
+        const noise random = here.noise(layer);
+        const double rate = here.training ? here.setting(layer, "dropout") : 0;
+        if (time.stream_major) return {random.key[0], rate, here.first_row};
+        return {random.key[random.first_row], rate};
+    }
+
     [[nodiscard]] attention_task<scalar> task_for(const Context& here, const op_node& node,
                                                   const timeline<scalar>& time) const {
-        const noise random = here.noise(node.layer);
         const std::size_t depth =
             time.state.size() == 0 ? 0 : (time.state.columns() - 1) / form.cached_width();
-        return {
-            shape_of(form),
-            here.input(node, 0),
-            {positions_in(time),
-             here.input(node, 1),
-             here.input(node, 2),
-             static_cast<int>(depth),
-             static_cast<int>(form.cached_width()),
-             static_cast<int>(form.window),
-             form.causal ? 1 : 0},
-            1 / std::sqrt(static_cast<double>(form.head_width)),
-            {random.key[random.first_row], here.training ? here.setting(node.layer, "dropout") : 0},
-            here.memory().room()};
+        return {shape_of(form),
+                here.input(node, 0),
+                {positions_in(time), here.input(node, 1), here.input(node, 2),
+                 static_cast<int>(depth), static_cast<int>(form.cached_width()),
+                 static_cast<int>(form.window), form.causal ? 1 : 0},
+                1 / std::sqrt(static_cast<double>(form.head_width)),
+                dropout_for(here, node.layer, time),
+                here.memory().room()};
     }
 
     const Context* here_;

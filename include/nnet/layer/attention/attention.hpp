@@ -175,4 +175,7 @@ struct attention : detail::attending {
     void check() const { detail::check_fraction({}, "dropout", dropout); }
 };
 
+template <std::size_t Heads, attention_options Options>
+inline constexpr bool detail::takes_pixels<attention<Heads, Options>> = true;
+
 } // namespace nnet

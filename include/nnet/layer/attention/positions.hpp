@@ -117,4 +117,9 @@ struct sinusoidal_positions {
     }
 };
 
+template <std::size_t Positions>
+inline constexpr bool detail::takes_pixels<learnt_positions<Positions>> = true;
+template <std::size_t Base>
+inline constexpr bool detail::takes_pixels<sinusoidal_positions<Base>> = true;
+
 } // namespace nnet

@@ -31,9 +31,12 @@ template <class Backend>
 void check_guest(const model_view<Backend>& model) {
     const graph& network = *model.parameters->graph;
     if (network.over_time || network.token_count > 0 || network.site_count() > 1)
-        fail("loss: a fixed model has no sequence layer, no embedding and one device");
+        fail("loss: a fixed model has no layer over time, no embedding and one device");
     for (std::size_t layer = 0; layer < network.layers.size(); ++layer) {
         const graph_node& node = network.nodes[layer];
+        // A guest runs as in inference, which keeps nothing for the walk back through the frames.
+        if (node.time.training_width > 0)
+            fail("loss: ", network.title(layer), " of the fixed model is recurrent");
         bool is_random = network.wired[layer].traits.noisy;
         if (node.is_dropout)
             node.visit_settings(model.layers, layer,
