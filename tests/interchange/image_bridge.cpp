@@ -8,6 +8,7 @@
 #include <nnet/io/onnx.hpp>
 #include <nnet/io/pytorch.hpp>
 #include <nnet/io/safetensors.hpp>
+#include <nnet/transformers.hpp>
 #include <string>
 #include <vector>
 
@@ -24,7 +25,8 @@ using network =
             unflatten<dynamic, dynamic>, batch_norm, group_norm<dynamic>, instance_norm,
             without_weights<batch_norm>, without_weights<group_norm<dynamic>>,
             without_weights<instance_norm>, without_weights<layer_norm>, without_weights<rms_norm>,
-            affine<dynamic>, prelu, scalar_prelu, nnet::sigmoid>;
+            affine<dynamic>, prelu, scalar_prelu, nnet::sigmoid, attention<2>,
+            learnt_positions<dynamic>, gru<dynamic>, reversed<gru<dynamic>>>;
 using parts = blueprint<network>;
 
 margin margin_in(const json& ends) {

@@ -57,6 +57,17 @@ def by_pixel(module):
     return Around(module, lambda x: x.movedim(1, -1), lambda x: x.movedim(-1, 1))
 
 
+class OverPixels(nn.Module):
+    """Calls `run(inner, streams)` with the pixels of each image as one stream, batch first."""
+
+    def __init__(self, inner, run):
+        super().__init__()
+        self.inner, self.run = inner, run
+
+    def forward(self, x):
+        return self.run(self.inner, x.flatten(2).mT).mT.unflatten(2, x.shape[2:])
+
+
 def ends(padding, size, kernel, stride, dilation):
     if padding != "same":
         return padding
@@ -158,7 +169,7 @@ class Images(Case):
         """Draws the tensors and saves them. Gives the names of their modules."""
         names = []
         for name, module in network.named_modules():
-            is_inner = ".parametrizations" in name
+            is_inner = ".parametrizations" in name or name.endswith(".out_proj")
             if not is_inner and (list(module.parameters(False)) or list(module.buffers(False))):
                 names.append((name, forms.get(module, 0)))
         for name, tensor in network.state_dict().items():
@@ -327,6 +338,23 @@ class Images(Case):
             joined("product", torch.mul, [], one_pixel()),
             joined("sum", torch.add, one_pixel(), []),
             joined("concat", lambda *all: torch.cat(all, 1), [wider], []),
+        )
+
+    def test_sequence_layers_over_pixels(self):
+        positions = OverPixels(nn.Embedding(12, 6), lambda table, x: x + table.weight)
+        attention = OverPixels(
+            nn.MultiheadAttention(6, 2, batch_first=True), lambda heads, x: heads(x, x, x)[0]
+        )
+        both_ways = OverPixels(
+            nn.GRU(6, 5, batch_first=True, bidirectional=True), lambda cells, x: cells(x)[0]
+        )
+        halves = [[{"name": name, "widths": [5]}] for name in ("gru", "reversed_gru")]
+        self.check(
+            (3, 2, 6, 8),
+            convolution((6, 8), 2, 6, (2, 2), stride=(2, 2)),
+            plain("learnt_positions", positions, 12),
+            joined("sum", torch.add, [], [plain("attention", attention)]),
+            ({"name": "concat", "branches": halves}, both_ways),
         )
 
     def test_weight_norm(self):

@@ -1,7 +1,8 @@
 // What the function that exports a layer is handed.
 //
-// Values are batch x width. In a network with a sequence layer, or behind a window, they are
-// frames x batch x width. Images are batch x height x width x channels.
+// Values are batch x width. In a network over time, or behind a window, they are
+// frames x batch x width. Images are batch x height x width x channels, but a sequence layer is
+// handed their pixels as frames.
 #pragma once
 
 #include <cstddef>
@@ -74,8 +75,11 @@ struct export_context {
 
     /// The frames of the layer's output, if it is behind a window.
     [[nodiscard]] std::span<const int> times() const { return model->network().times(layer + 1); }
-    [[nodiscard]] bool has_frames() const { return model->network().over_time || !times().empty(); }
-    [[nodiscard]] bool is_image() const { return info().input_image.is_image(); }
+    [[nodiscard]] bool over_pixels() const { return model->network().wired[layer].over_pixels; }
+    [[nodiscard]] bool has_frames() const {
+        return model->network().over_time || over_pixels() || !times().empty();
+    }
+    [[nodiscard]] bool is_image() const { return info().input_image.is_image() && !over_pixels(); }
     [[nodiscard]] integers row_axes() const {
         if (is_image()) return {0, 1, 2};
         return has_frames() ? integers{0, 1} : integers{0};

@@ -13,6 +13,7 @@
 #include "nnet/io/onnx/export_context.hpp"
 #include "nnet/io/onnx/graph_builder.hpp"
 #include "nnet/io/onnx/options.hpp"
+#include "nnet/io/onnx/pixel_streams.hpp"
 #include "nnet/io/plain_model.hpp"
 #include "nnet/io/reading.hpp"
 
@@ -58,9 +59,10 @@ private:
         }
         if (!refused.empty()) fail("cannot export to ONNX: ", refused);
         if (network().over_time && network().has_images)
-            fail("cannot export to ONNX: the network has both images and sequence layers");
+            fail("cannot export to ONNX: the network has both images and layers over time");
         if (!network().over_time && options_->sequences != onnx::sequences::whole)
-            fail("sequences: the network has no sequence layer, so it takes no lengths or state");
+            fail("sequences: the network has no sequence layer over time, so it takes no lengths "
+                 "or state");
         if (!options_->outputs.empty() && options_->outputs.size() != network().heads.size())
             fail("outputs: expected a name for each of the ", network().heads.size(),
                  " heads, found ", options_->outputs.size());
@@ -137,7 +139,7 @@ private:
                 at.inputs.back() = g_("Unsqueeze", {at.inputs.back(), g_.list({1, 2})});
         }
         try {
-            const exported done = how(at);
+            const exported done = at.over_pixels() ? export_over_pixels(at, how) : how(at);
             results_.back() = done.output;
             if (done.state.empty()) return;
             port next{next_state_name(layer), element::real, {"batch", done.state_width}};
