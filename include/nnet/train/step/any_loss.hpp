@@ -52,16 +52,17 @@ concept looks_like_formula =
 
 template <class Loss>
 class typed_loss final : public any_loss {
-    static_assert(!looks_like_formula<Loss>,
-                  "nnet: a loss takes (output, target), or else one pass, and then it needs "
-                  "#include <nnet/losses.hpp>");
-
     using losses = head_losses<Loss>;
 
 public:
     Loss all;
 
-    explicit typed_loss(Loss given) : all{std::move(given)} {}
+    explicit typed_loss(Loss given) : all{std::move(given)} {
+        // Here and not in the class, all of whose uses Clang would then refuse as well.
+        static_assert(!looks_like_formula<Loss>,
+                      "nnet: a loss takes (output, target), or else one pass, and then it needs "
+                      "#include <nnet/losses.hpp>");
+    }
 
     [[nodiscard]] head_facts of(std::size_t head) const override {
         head_facts facts;
