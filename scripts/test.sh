@@ -11,7 +11,13 @@ install_readers() {
         "${python_readers[@]}" || return
     # Without an installer, the checks against these report themselves as skipped.
     need_peers torch:pytorch-cpu safetensors:safetensors onnx:onnx onnxruntime:onnxruntime \
-        timm:timm transformers:transformers || (($? == 77))
+        timm:timm transformers:transformers pip:pip || {
+        (($? == 77))
+        return
+    }
+    # PyTorch's newer exporter needs these. conda-forge's onnxscript 0.5.6 exports ResNets wrongly.
+    [[ ${NNET_PEERS:-} ]] || peers_have onnxscript ||
+        "$peers/bin/python" -m pip install --quiet --no-deps onnxscript==0.7.2 onnx_ir==1.2.0
 }
 
 # test_configuration NAME: leaves Meson's log of results, or none if the build fails.

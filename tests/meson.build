@@ -81,6 +81,7 @@ test_groups = {
       'train/image_training_test.cpp',
       'data/augmentation_test.cpp',
       'data/tables_test.cpp',
+      'io/index_map_test.cpp',
       'io/npy_test.cpp',
     ] + (csv_dep.found() ? ['io/csv_test.cpp'] : []),
   },

@@ -1,9 +1,18 @@
 # Builds the programs that come with the library.
-nnet_program = executable(
-  'nnet',
+# Running and importing are always optimised. The rest is a library, so that of two copies of an
+# inline function the linker meets the optimised one first.
+nnet_commands = static_library(
+  'nnet_commands',
   'cli/main.cpp',
   dependencies: [nnet_io_dep, dependency('CLI11')],
   override_options: quick_options,
+)
+nnet_program = executable(
+  'nnet',
+  'cli/run.cpp',
+  'cli/importing.cpp',
+  link_with: nnet_commands,
+  dependencies: [nnet_io_dep, dependency('CLI11')],
   install: true,
 )
 test(

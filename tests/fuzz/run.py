@@ -13,7 +13,10 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import onnx_seeds
+
 TESTS = Path(__file__).resolve().parents[1]
+OPERATORS = TESTS.parent / "include/nnet/io/onnx/import/operators.hpp"
 SEEDS = {
     "tables": ["kaldi/cases/tables/*", "kaldi/nnet2/s*/egs.*"],
     "nnet1": ["kaldi/cases/*/model.*"],
@@ -24,6 +27,7 @@ SEEDS = {
     "safetensors": ["release/*/*.safetensors"],
     "csv": [],
     "npy": [],
+    "onnx": [],
 }
 # The files that those name.
 NAMED = {
@@ -102,6 +106,8 @@ def prepare(folder, target):
         seeds += csv_tables()
     if target == "npy":
         seeds += npy_arrays()
+    if target == "onnx":
+        seeds += onnx_seeds.files()
     if target == "tables":  # its length chooses among six readers
         seeds = [seed + b"\n" * more for seed in seeds for more in range(6)]
     (folder / "corpus").mkdir()
@@ -110,6 +116,7 @@ def prepare(folder, target):
     for path in files(NAMED.get(target, [])):
         shutil.copy(path, folder)
     found = re.findall(rb"<[!/]?[A-Za-z0-9]+>|[A-Za-z][A-Za-z_-]{3,}=?", b" ".join(seeds))
+    found += re.findall(rb'\{"([A-Z]\w+)", ', OPERATORS.read_bytes()) if target == "onnx" else []
     words = sorted({word.decode() for word in found if len(word) < 60}) + EDGES
     (folder / "words").write_text("".join(f'"{word}"\n' for word in words))
 

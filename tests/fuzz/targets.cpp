@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "fuzz/arrays.hpp"
+#include "fuzz/onnx_models.hpp"
 #include "fuzz/support.hpp"
 #include "nnet/io/checkpoint.hpp"
 #include "nnet/io/cslm.hpp"
@@ -155,12 +156,11 @@ extern "C" FILE* popen(const char* /*command*/, const char* /*modes*/) { std::ab
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
     using namespace fuzz;
-    static const auto target =
-        std::map<std::string_view, void (*)(const std::string&)>{
-            {"tables", tables},           {"nnet1", nnet1_models}, {"nnet2", nnet2_models},
-            {"prototypes", prototypes},   {"configs", configs},    {"cslm", machines},
-            {"safetensors", safetensors}, {"csv", csv_tables},     {"npy", npy_arrays}}
-            .at(std::getenv("NNET_FUZZ_TARGET"));
+    static const auto target = std::map<std::string_view, void (*)(const std::string&)>{
+        {"tables", tables},           {"nnet1", nnet1_models}, {"nnet2", nnet2_models},
+        {"prototypes", prototypes},   {"configs", configs},    {"cslm", machines},
+        {"safetensors", safetensors}, {"csv", csv_tables},     {"npy", npy_arrays},
+        {"onnx", onnx_models}}.at(std::getenv("NNET_FUZZ_TARGET"));
     target({data, size});
     return 0;
 }

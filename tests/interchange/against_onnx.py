@@ -10,6 +10,7 @@ import onnx
 import onnxruntime
 import safetensors
 from harness import CSLM_CASES, KALDI_CASES, NNET2_CASES, Case
+from onnx_files import BothRuntimes
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 from safetensors.numpy import load_file
 
@@ -22,7 +23,7 @@ def session(path: str = "model.onnx") -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4  # its errors are exceptions too
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return BothRuntimes(path, options, providers=["CPUExecutionProvider"])
 
 
 def in_chunks(

@@ -6,9 +6,9 @@ import unittest
 
 import numpy as np
 import onnx
-import onnxruntime
 import torch
 from harness import PROGRAMS, Case
+from onnx_files import BothRuntimes
 from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.nn import functional
@@ -102,7 +102,7 @@ class Transformers(Case):
 
         onnx.checker.check_model("ragged.onnx", full_check=True)
         given = {"input": x.detach().numpy(), "lengths": np.array(lengths)}
-        found["onnx"] = onnxruntime.InferenceSession("ragged.onnx").run(None, given)[0]
+        found["onnx"] = BothRuntimes("ragged.onnx").run(None, given)[0]
         for name in ("output", "frozen", "onnx"):
             ours = torch.tensor(found[name]).view_as(expected)
             self.check_close(ours * live[..., None], expected, name)
@@ -169,7 +169,7 @@ class Transformers(Case):
     def in_chunks(self, x, draw):
         self.nnet("convert", "model.safetensors", "chunks.onnx", "--sequences", "chunks")
         onnx.checker.check_model("chunks.onnx", full_check=True)
-        session = onnxruntime.InferenceSession("chunks.onnx")
+        session = BothRuntimes("chunks.onnx")
         states = {each.name: np.zeros((2, 1), "f") for each in session.get_inputs()[1:]}
         outputs = []
         while len(x):
@@ -207,7 +207,7 @@ class Transformers(Case):
         expected = self.check([cuts, attention(**options)], modules, network, forward, x, lengths)
         self.nnet("convert", "model.safetensors", "whole.onnx")
         x = x.detach().numpy()
-        whole = onnxruntime.InferenceSession("whole.onnx").run(None, {"input": x})[0]
+        whole = BothRuntimes("whole.onnx").run(None, {"input": x})[0]
         self.check_close(whole[:, 0], expected[:, 0], "whole sequences")
         if options["causal"]:
             self.check_close(self.in_chunks(x, draw), torch.tensor(whole), "chunks")

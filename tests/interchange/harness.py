@@ -1,4 +1,4 @@
-"""Runs nnet's programs for the scripts beside it: `SCRIPT NNET [BRIDGE]`."""
+"""Runs nnet's programs for the scripts beside it: `SCRIPT NNET [BRIDGE] [-- CXX]`."""
 
 import json
 import os
@@ -12,7 +12,9 @@ ROOT = Path(__file__).resolve().parents[2]
 KALDI_CASES = ROOT / "tests/kaldi/cases"
 NNET2_CASES = ROOT / "tests/kaldi/nnet2"
 CSLM_CASES = ROOT / "tests/io/cslm/cases"
-PROGRAMS = [Path(path).resolve() for path in sys.argv[1:]]
+DASHES = [*sys.argv, "--"].index("--")
+PROGRAMS = [Path(path).resolve() for path in sys.argv[1:DASHES]]
+COMPILER = sys.argv[DASHES + 1 :]
 del sys.argv[1:]
 
 

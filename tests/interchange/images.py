@@ -8,9 +8,9 @@ import warnings
 from pathlib import Path
 
 import onnx
-import onnxruntime
 import torch
 from harness import PROGRAMS, Case
+from onnx_files import BothRuntimes
 from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.nn import functional
@@ -202,9 +202,7 @@ class Images(Case):
         self.nnet("convert", "model.safetensors", "converted.onnx")
         for path in ("model.onnx", "converted.onnx"):
             onnx.checker.check_model(path, full_check=True)
-            (output,) = onnxruntime.InferenceSession(path).run(
-                None, {"input": x.detach().float().numpy()}
-            )
+            (output,) = BothRuntimes(path).run(None, {"input": x.detach().float().numpy()})
             self.assertEqual(output.shape, inferred.shape)
             self.agree(path, output, inferred)
         Path("converted.onnx").unlink()

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from harness import ROOT, Case
+from onnx_files import BothRuntimes
 
 sys.path.append(str(ROOT / "tests/toolchain"))
 from sealing import sealed
@@ -41,7 +42,7 @@ class MathLayers(Case):
         architecture["layers"][0]["built_in"] = True
         self.nnet("convert", sealed(Path("model"), architecture | {"seed": 0}), "a.onnx", *flags)
         onnx.checker.check_model("a.onnx", full_check=True)
-        return onnxruntime.InferenceSession("a.onnx")
+        return BothRuntimes("a.onnx")
 
     def check(self, name: str, x: np.ndarray, expected: np.ndarray, **record: object) -> None:
         """Images have their channels last."""

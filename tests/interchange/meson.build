@@ -20,6 +20,22 @@ foreach tool, modules : {'pytorch': 'torch safetensors', 'onnx': 'onnx onnxrunti
   )
 endforeach
 
+importing = {
+  'onnx_rules': ['', []],
+  'onnx_refusals': ['', []],
+  'onnx_nodes': ['', []],
+  'onnx_models': ['torch onnxscript', ['--'] + toolchain_compiler],
+}
+foreach name, needs : importing
+  test(
+    name,
+    with_peers,
+    args: ['onnx onnxruntime ' + needs[0], files(name + '.py'), nnet_program] + needs[1],
+    suite: 'toolchain',
+    timeout: 1200,
+  )
+endforeach
+
 foreach name, source : {'images': 'image_bridge', 'attention': 'attention_bridge', 'losses': 'loss_bridge'}
   program = executable(source, source + '.cpp', dependencies: nnet_io_dep, override_options: quick_options)
   test(

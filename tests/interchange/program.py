@@ -142,9 +142,7 @@ class Program(Case):
         self.assertEqual(lines[2:], ["head.weight  3 x 2 F16", "phase?       a scalar of C64"])
 
     def test_a_file_of_another_format_is_named(self) -> None:
-        self.nnet("convert", MLP, "model.onnx")
         for start, cause in (
-            (Path("model.onnx").read_bytes(), "is an ONNX model"),
             (pickle.dumps({"a": 1}), "is a Python pickle"),
             (b"\x93NUMPY\1\0v\0{'descr'", "is a NumPy array"),
             (b"GGUF\3\0\0\0", "is a GGUF model"),
@@ -154,7 +152,10 @@ class Program(Case):
             (lzma.compress(b"<Nnet>"), "is compressed with xz"),
             (tarfile.TarInfo("final.nnet").tobuf(), "is a tar archive"),
             (b"", "is empty"),
-            (b'{"hidden_size": 3}', 'is no safetensors, Kaldi or CSLM model: it starts with "{'),
+            (
+                b'{"hidden_size": 3}',
+                'is no ONNX, safetensors, Kaldi or CSLM model: it starts with "{',
+            ),
         ):
             Path("file").write_bytes(start)
             for arguments in (["info", "file"], ["convert", "file", "out.onnx"]):

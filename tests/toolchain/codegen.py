@@ -145,7 +145,7 @@ with Checks() as check:
         SCRATCH / "odd", {"input": 2, "seed": 0, "layers": [{"name": "x*/;\n#evil", "output": 2}]}
     )
     code = run(NNET, "codegen", odd).output
-    check("x_____evil /* 2 outputs */" in code, "an unknown name stays one identifier", code)
+    check("x_evil /* 2 outputs */" in code, "an unknown name stays one identifier", code)
 
     os.mkfifo(SCRATCH / "pipe")
     tanh = {"name": "tanh", "output": 2}

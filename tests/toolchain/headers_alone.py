@@ -24,6 +24,8 @@ PRECOMPILED = [
     "nnet/model/model.hpp",
     "nnet/io/model_file.hpp",
     "nnet/io/onnx/export_context.hpp",
+    "nnet/io/onnx/import/layer_graph.hpp",
+    "nnet/io/onnx/import/ops/call.hpp",
     "nnet/train/step/typed_batch.hpp",
 ]
 

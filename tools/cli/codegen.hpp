@@ -6,12 +6,16 @@
 #include <cstddef>
 #include <nnet/io/architecture.hpp>
 #include <nnet/network/shape_inference.hpp>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "any_model.hpp"
+#include "code_layout.hpp"
 #include "layer_types.hpp"
 #include "opening.hpp"
+#include "port_text.hpp"
 
 namespace tools {
 
@@ -19,37 +23,26 @@ class type_writer {
 public:
     needs wanted;
 
-    explicit type_writer(const nnet::detail::architecture& network) : network_{&network} {}
+    /// If there are `shapes`, they are those of the values, for comments.
+    type_writer(const nnet::detail::architecture& network, std::vector<std::string> shapes)
+        : network_{&network}, shapes_{std::move(shapes)} {}
 
+    /// With its semicolon.
     std::string whole() {
         parts all = sequence(0);
         if (place_ < network_->structure.size()) refuse();
         const nnet::image_size image = network_->image;
         wanted.images = wanted.images || image.is_image();
-        all.insert(all.begin(), image.is_image() ? text("nnet::image<", image.height, ", ",
-                                                        image.width, ", ", network_->input, '>')
-                                                 : text("nnet::input<", network_->input, '>'));
-        return wrapped("sequential", all);
+        all.insert(all.begin(), {image.is_image() ? text("nnet::image<", image.height, ", ",
+                                                         image.width, ", ", network_->input, '>')
+                                                  : text("nnet::input<", network_->input, '>')});
+        return wrapped("sequential", all).ended(';');
     }
 
 private:
     using kind = nnet::detail::part_kind;
-    using parts = std::vector<std::string>;
 
     [[noreturn]] static void refuse() { nnet::detail::fail("its branches do not nest"); }
-
-    /// On one line if that is short, and else with a line for each part.
-    static std::string wrapped(const std::string& combinator, const parts& inner) {
-        std::string line = text("nnet::", combinator, '<', listed(inner), '>');
-        if (line.size() <= 72 && line.find('\n') == std::string::npos) return line;
-        std::string lines = text("nnet::", combinator, '<');
-        for (const std::string& part : inner) {
-            lines += "\n    ";
-            for (const char letter : part) lines += letter == '\n' ? "\n    " : std::string{letter};
-            lines += &part == &inner.back() ? '>' : ',';
-        }
-        return lines;
-    }
 
     static parts joined(const std::vector<parts>& branches) {
         parts each;
@@ -57,6 +50,9 @@ private:
             each.push_back(branch.size() == 1 ? branch[0] : wrapped("sequential", branch));
         return each;
     }
+
+    /// Of the latest layer.
+    [[nodiscard]] std::string shape() const { return shapes_.empty() ? "" : shapes_.at(layer_); }
 
     [[nodiscard]] bool at(kind wanted_kind) const {
         return place_ < network_->structure.size() && network_->structure[place_] == wanted_kind;
@@ -77,17 +73,17 @@ private:
         parts list;
         for (;;) {
             if (at(kind::remember) || at(kind::recall))
-                list.push_back(named());
+                list.push_back({named()});
             else if (at(kind::fork) || at(kind::split))
                 list.push_back(combinator(depth));
             else if (at(kind::layer) && !at_join())
                 list.push_back(layer());
             else
-                return list;
+                return with_repeats(list);
         }
     }
 
-    std::string combinator(std::size_t depth) {
+    part combinator(std::size_t depth) {
         const bool splits = at(kind::split);
         std::vector<parts> branches;
         for (++place_; splits ? !at(kind::split_end) : !at_join(); ++place_) {
@@ -99,13 +95,13 @@ private:
         const std::string& join = network_->layers[layer_++].name;
         if (join == "residual") {
             if (branches.size() != 2 || !branches[0].empty()) refuse();
-            return wrapped(join, branches[1]);
+            return {wrapped(join, branches[1]).code, shape()};
         }
         const bool sliced = std::ranges::all_of(branches, [](const parts& branch) {
-            return !branch.empty() && branch[0].starts_with("nnet::input<");
+            return !branch.empty() && branch[0].code.starts_with("nnet::input<");
         });
-        if (!sliced) return wrapped(join, joined(branches));
-        const std::string side_by_side = wrapped("parallel", joined(branches));
+        if (!sliced) return {wrapped(join, joined(branches)).code, shape()};
+        const part side_by_side = wrapped("parallel", joined(branches));
         return join == "concat" ? side_by_side : wrapped(join, {side_by_side});
     }
 
@@ -118,30 +114,35 @@ private:
                     network_->value_names[name_++].view(), "\">");
     }
 
-    std::string layer() {
+    part layer() {
         ++place_;
         const std::size_t index = layer_++;
         const layer_record& record = network_->layers[index];
         const std::string type = type_of(record, wanted);
         const bool lends = std::ranges::count(network_->layers, index, &layer_record::shares) > 0;
-        return record.shares || lends
-                   ? wrapped("shared", {text(record.shares.value_or(index)), type})
-                   : type;
+        if (!record.shares && !lends) return {type, shape()};
+        return wrapped("shared", {{text(record.shares.value_or(index))}, {type, shape()}});
     }
 
     const nnet::detail::architecture* network_;
+    std::vector<std::string> shapes_;
     std::size_t place_ = 0; ///< In the structure.
     std::size_t layer_ = 0;
     std::size_t name_ = 0;
 };
 
 /// A header that names the network, and includes what loads such a file into it.
-inline std::string codegen(const nnet::detail::architecture& network, const format& file) {
+inline std::string codegen(const nnet::detail::architecture& network, const format& file,
+                           const std::optional<nnet::onnx::ports>& ports) {
     constexpr std::string_view kaldi_header = "nnet/io/kaldi/networks.hpp";
     constexpr std::string_view nnet2_header = "nnet/io/kaldi/nnet2/networks.hpp"; // has both kinds
-    type_writer writer{network};
+    std::vector<std::string> shapes;
+    if (ports)
+        for (const detail::graph wired = graph_in(network); shapes.size() <= wired.layers.size();)
+            shapes.push_back(text(wired.shape_of(shapes.size())));
+    type_writer writer{network, shapes};
     const std::string type = writer.whole();
-    std::string code = text("#include <", file.header, ">\n");
+    std::string code = text(ports ? "#pragma once\n\n" : "", "#include <", file.header, ">\n");
     const std::string_view layers = writer.wanted.nnet2 ? nnet2_header : kaldi_header;
     if ((writer.wanted.kaldi || writer.wanted.nnet2) && file.header != layers &&
         file.header != nnet2_header)
@@ -156,7 +157,7 @@ inline std::string codegen(const nnet::detail::architecture& network, const form
         writer.wanted.images ? "#include <nnet/images.hpp>\n\n" : "#include <nnet/nnet.hpp>\n\n";
     if (writer.wanted.own_layers) code += "// Declare the layers that are not nnet's first.\n";
     return text(code, "// auto model = ", file.call, "<nnet::model<network>>(path);\n",
-                "using network = ", type, ";\n");
+                "using network = ", type, '\n', ports ? '\n' + port_code(*ports) : "");
 }
 
 } // namespace tools

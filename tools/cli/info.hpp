@@ -12,26 +12,11 @@
 #include <vector>
 
 #include "known_layers.hpp"
+#include "names.hpp"
 
 namespace tools {
 
 using detail::text;
-
-/// A name from a file, in UTF-8: one short line, with nothing that a terminal would obey.
-inline std::string harmless(std::string_view name) {
-    constexpr std::size_t longest = 200;
-    std::string shown;
-    for (const char each : name) {
-        const auto byte = static_cast<unsigned char>(each);
-        const bool continues = (byte & 0xC0U) == 0x80;
-        if (shown.size() >= longest && !continues) return shown + "...";
-        if (continues && byte < 0xA0 && shown.ends_with('\xC2'))
-            shown.back() = '?';
-        else
-            shown += byte < 0x20 || byte == 0x7F ? '?' : each;
-    }
-    return shown;
-}
 
 /// For a safetensors file that does not say what its network is.
 inline std::string tensor_list(const detail::tensor_file& file) {

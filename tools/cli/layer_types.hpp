@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <iomanip>
 #include <nnet/core/floats.hpp>
 #include <nnet/io/architecture.hpp>
@@ -16,6 +15,7 @@
 #include <vector>
 
 #include "image_types.hpp"
+#include "names.hpp"
 
 namespace tools {
 
@@ -169,12 +169,8 @@ inline std::string argument(char sign, const layer_record& layer) {
     return listed(values);
 }
 
-/// A name from a file becomes an identifier, and so can never be more code than that.
-inline std::string own_type(std::string name, const layer_record& layer) {
-    std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
-    if (name.empty() || std::isdigit(static_cast<unsigned char>(name[0])) != 0)
-        name.insert(0, "layer_");
-    return text(name, " /* ", layer.widths.output, " outputs",
+inline std::string own_type(const layer_record& layer) {
+    return text(identifier(layer.name, "layer_"), " /* ", layer.widths.output, " outputs",
                 layer.sizes.empty() ? "" : ", sizes " + listed(layer.sizes), " */");
 }
 
@@ -185,7 +181,7 @@ inline std::string type_of(const layer_record& layer, needs& wanted) {
     const auto* const known = std::ranges::find(spellings, name, &spelling::name);
     if (known == spellings.end() || !may_be_built_in(layer)) {
         wanted.own_layers = true;
-        return own_type(layer.name, layer);
+        return own_type(layer);
     }
     wanted.kaldi = wanted.kaldi || known->type.starts_with("kaldi::nnet1");
     wanted.nnet2 = wanted.nnet2 || known->type.starts_with("kaldi::nnet2");

@@ -1,21 +1,46 @@
 // The `nnet` program, which works on any model file that the library reads.
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <exception>
 #include <filesystem>
+#include <functional>
 #include <iostream>
 #include <map>
+#include <set>
 #include <string>
 #include <system_error>
+#include <vector>
 
 #include "any_model.hpp"
 #include "codegen.hpp"
 #include "convert.hpp"
 #include "info.hpp"
 #include "opening.hpp"
+#include "port_text.hpp"
+#include "run.hpp"
 
 namespace {
 
 namespace detail = nnet::detail;
+
+/// An option that may come once for each name.
+CLI::Option* add_pairs(CLI::App& command, const std::string& flag, const std::string& form,
+                       const std::function<void(const std::string&, const std::string&)>& take,
+                       const std::string& meaning) {
+    const auto split = [flag, form, take](const std::vector<std::string>& words) {
+        std::set<std::string> names;
+        for (const std::string& word : words) {
+            const std::size_t sign = word.find('=');
+            if (sign == std::string::npos || !names.insert(word.substr(0, sign)).second)
+                throw CLI::ValidationError{flag, "expected " + form +
+                                                     " once for each name, found " + word};
+            take(word.substr(0, sign), word.substr(sign + 1));
+        }
+    };
+    return command.add_option_function<std::vector<std::string>>(flag, split, meaning)
+        ->type_name(form)
+        ->allow_extra_args(false);
+}
 
 CLI::App* add_command(CLI::App& app, const std::string& name, const std::string& purpose,
                       tools::source& from) {
@@ -31,6 +56,20 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
     add_list("--dropout", from.dropout, "A rate for each machine that has a bias");
     command->add_flag("--windowed", from.windowed,
                       "Let an nnet2 model take a frame with its context in each row");
+    const auto set_size = [&from](const std::string& name, const std::string& number) {
+        if (number.starts_with('-') || !CLI::detail::lexical_cast(number, from.onnx.sizes[name]))
+            throw CLI::ValidationError{"--size", "expected a number, found " + number};
+    };
+    const auto set_constant = [&from](const std::string& name, const std::string& path) {
+        from.onnx.constants[name] = nnet::npy::load_array<double>(path);
+    };
+    const std::string group = "Reading ONNX";
+    add_pairs(*command, "--size", "NAME=NUMBER", set_size, "Fix a symbolic dimension")
+        ->group(group);
+    add_pairs(*command, "--constant", "NAME=FILE.npy", set_constant, "Fix an input")->group(group);
+    command
+        ->add_option("--longest", from.onnx.longest, "The most frames to allow for (default: 2048)")
+        ->group(group);
     return command;
 }
 
@@ -79,10 +118,52 @@ void add_target(CLI::App& command, tools::target& to) {
     });
 }
 
+void add_request(CLI::App& command, tools::request& wanted, std::vector<std::string>& read) {
+    const auto load = [&](const std::string& name, const std::string& path) {
+        wanted.inputs[name] = nnet::npy::load_array<double>(read.emplace_back(path));
+    };
+    add_pairs(command, "--input", "NAME=FILE.npy", load, "An input; once for each")->required();
+    command.add_option("--output", wanted.outputs, "A file for each output, from the first on")
+        ->type_name("FILE.npy")
+        ->allow_extra_args(false);
+    command.add_option("--threads", wanted.threads, "(default: 1)")->check(CLI::Range(1, 1024));
+    command.add_option("--precision", wanted.precision, "Of the weights (default: fp32)")
+        ->check(CLI::IsMember({"fp32", "bf16", "int8"}));
+    command.add_flag("--time", wanted.timed, "Print the median microseconds of a call");
+}
+
+void refuse_overwriting(const std::vector<std::string>& read,
+                        const std::vector<std::filesystem::path>& written) {
+    for (const std::filesystem::path& target : written) {
+        for (const std::string& source : read)
+            if (std::error_code absent; std::filesystem::equivalent(source, target, absent))
+                detail::fail(source, " and ", target.native(), " are the same file");
+        if (std::ranges::count(written, target) > 1)
+            detail::fail(target.native(), " is named twice");
+    }
+}
+
+void describe(const tools::opened_file& file, const std::string& path, bool as_code,
+              bool as_picture) {
+    if (!as_code && !as_picture && !file.content.metadata.contains(detail::architecture_key)) {
+        std::cout << tools::tensor_list(file.content);
+        return;
+    }
+    std::cout << detail::blaming(path, [&] {
+        const detail::architecture found = detail::architecture_in(file.content);
+        const auto ports = tools::ports_in(file.content);
+        if (as_code) return tools::codegen(found, file.format, ports);
+        const tools::any_model model = tools::model_in(found, file.content);
+        const tools::model_info shown{model.plain};
+        return as_picture ? shown.picture()
+                          : (ports ? tools::port_table(*ports) + '\n' : "") + shown.summary();
+    });
+}
+
 } // namespace
 
 int main(int argc, char** argv) try {
-    CLI::App app{"Works on safetensors, Kaldi nnet1 and nnet2, and CSLM model files."};
+    CLI::App app{"Works on ONNX, safetensors, Kaldi nnet1 and nnet2, and CSLM model files."};
     tools::source from;
     tools::target to;
     bool dot = false;
@@ -92,24 +173,25 @@ int main(int argc, char** argv) try {
     CLI::App* const codegen =
         add_command(app, "codegen", "Print the C++ type of a model's network", from);
     add_target(*add_command(app, "convert", "Write a model as safetensors or ONNX", from), to);
+    tools::request wanted;
+    std::vector<std::string> read;
+    CLI::App* const run = add_command(app, "run", "Run a model on arrays", from);
+    add_request(*run, wanted, read);
     app.require_subcommand(1);
     CLI11_PARSE(app, argc, argv);
 
-    if (std::error_code absent; std::filesystem::equivalent(from.path, to.path, absent))
-        detail::fail(from.path, " and ", to.path.native(), " are the same file");
-    const tools::opened_file file = tools::open(from);
+    read.push_back(from.path);
+    refuse_overwriting(read, *run ? wanted.outputs : std::vector{to.path});
+    tools::opened_file file = tools::open(from, wanted.inputs);
     const auto checked = [&](const auto& step) { return detail::blaming(from.path, step); };
-    if (*info && !dot && !file.content.metadata.contains(detail::architecture_key)) {
-        std::cout << tools::tensor_list(file.content);
-    } else if (const auto found = checked([&] { return detail::architecture_in(file.content); });
-               *codegen) {
-        std::cout << checked([&] { return tools::codegen(found, file.format); });
-    } else if (const auto model = checked([&] { return tools::model_in(found, file.content); });
-               *info) {
-        const tools::model_info shown{model.plain};
-        std::cout << (dot ? shown.picture() : shown.summary());
+    if (*info || *codegen) {
+        describe(file, from.path, codegen->parsed(), dot);
+    } else if (*run) {
+        checked([&] { tools::run(std::move(file.content), wanted); });
     } else {
-        tools::convert(model, file.content, to);
+        const auto found = checked([&] { return detail::architecture_in(file.content); });
+        tools::convert(checked([&] { return tools::model_in(found, file.content); }), file.content,
+                       to);
     }
     if (!std::cout.flush()) throw nnet::file_error{"cannot write to standard output"};
 } catch (const std::exception& fault) {

@@ -14,6 +14,8 @@
 #include <utility>
 #include <vector>
 
+#include "importing.hpp"
+
 namespace tools {
 
 namespace detail = nnet::detail;
@@ -32,6 +34,7 @@ struct source {
     std::vector<std::size_t> class_sizes;
     std::vector<float> dropout;
     bool windowed = false; ///< As in nnet2's `load_options`.
+    nnet::onnx::load_options onnx;
 };
 
 struct opened_file {
@@ -51,7 +54,7 @@ inline bool is_nnet2(const std::string& path) {
         return std::pair{has_token || !found.empty(), found};
     });
     if (!is_kaldis)
-        detail::fail(path, ": is no safetensors, Kaldi or CSLM model: it starts with \"",
+        detail::fail(path, ": is no ONNX, safetensors, Kaldi or CSLM model: it starts with \"",
                      detail::printable(bytes.ahead(20)), '"');
     return content == "an nnet2 model";
 }
@@ -69,8 +72,9 @@ inline detail::tensor_file nnet2_content(const source& from) {
     return file;
 }
 
-/// The format is told by the first bytes. Kaldi's reader names its files that are no models.
-inline opened_file open(const source& from) {
+/// The format is told by the first bytes. Kaldi's reader names its files that are no models. An
+/// ONNX file is imported so that it can take any `arrays`.
+inline opened_file open(const source& from, const named_arrays& arrays) {
     if (std::error_code ignored; std::filesystem::is_fifo(from.path, ignored))
         detail::fail(from.path, ": is a pipe, which cannot be read twice; save it to a file first");
     const detail::model_format found = detail::blaming(from.path, [&] {
@@ -84,10 +88,15 @@ inline opened_file open(const source& from) {
     const bool has_tensors = found == detail::model_format::safetensors;
     if (!is_cslm && !(from.class_sizes.empty() && from.dropout.empty()))
         detail::fail(from.path, ": is no CSLM file, so it takes no --class-sizes or --dropout");
-    if (!is_cslm && !has_tensors && is_nnet2(from.path))
+    const bool is_onnx = found == detail::model_format::onnx;
+    if (!is_onnx && !(from.onnx.sizes.empty() && from.onnx.constants.empty()))
+        detail::fail(from.path, ": is no ONNX file, so it takes no --size or --constant");
+    if (!is_cslm && !has_tensors && !is_onnx && is_nnet2(from.path))
         return {nnet2_content(from),
                 {"nnet/io/kaldi/nnet2/networks.hpp", "nnet::kaldi::nnet2::load"}};
     if (from.windowed) detail::fail(from.path, ": is no nnet2 model, so it takes no --windowed");
+    if (is_onnx)
+        return {imported(from.path, from.onnx, arrays), {"nnet/io/safetensors.hpp", "nnet::load"}};
     if (is_cslm)
         return {
             detail::to_tensor_file(nnet::cslm::load(from.path, {from.class_sizes, from.dropout})),

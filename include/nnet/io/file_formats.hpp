@@ -15,7 +15,14 @@ namespace nnet::detail {
 /// How many of a file's first bytes the functions below can use.
 inline constexpr std::size_t signature_bytes = 512;
 
-enum class model_format : std::uint8_t { safetensors, cslm, kaldi, other };
+enum class model_format : std::uint8_t { safetensors, cslm, kaldi, onnx, other };
+
+/// Protobuf has no signature, but ONNX starts with a small `ir_version` and then another field.
+inline bool is_onnx(std::string_view start) {
+    constexpr std::string_view next_fields = "\x12\x1A\x22\x28\x32\x3A\x42";
+    return start.size() > 2 && start[0] == '\x08' && start[1] >= 3 && start[1] < 64 &&
+           next_fields.find(start[2]) != std::string_view::npos;
+}
 
 inline model_format model_format_of(std::string_view start) {
     using namespace std::string_view_literals;
@@ -25,14 +32,7 @@ inline model_format model_format_of(std::string_view start) {
     if (start.starts_with("HPerf ")) return model_format::cslm;
     for (const std::string_view mark : {"\0B<"sv, "<Nnet"sv, "<TransitionModel>"sv})
         if (start.starts_with(mark)) return model_format::kaldi;
-    return model_format::other;
-}
-
-/// Protobuf has no signature, but ONNX starts with a small `ir_version` and then another field.
-inline bool is_onnx(std::string_view start) {
-    constexpr std::string_view next_fields = "\x12\x1A\x22\x28\x32\x3A\x42";
-    return start.size() > 2 && start[0] == '\x08' && start[1] >= 3 && start[1] < 64 &&
-           next_fields.find(start[2]) != std::string_view::npos;
+    return is_onnx(start) ? model_format::onnx : model_format::other;
 }
 
 /// Throws for a format that is well known, and that no reader of nnet takes.
@@ -50,7 +50,7 @@ inline void reject_foreign_format(std::string_view start) {
         {"\x80\3", pickle},
         {"\x80\4", pickle},
         {"\x80\5", pickle},
-        {"\x93NUMPY", "is a NumPy array (.npy), which nnet does not read"},
+        {"\x93NUMPY", "is a NumPy array (.npy), and no model; open it with nnet::npy::load"},
         {"\x89HDF\r\n", "is an HDF5 file, as from Keras or h5py, which nnet does not read"},
         {"GGUF\1", "is a GGUF model, which nnet does not read"},
         {"GGUF\2", "is a GGUF model, which nnet does not read"},
@@ -69,7 +69,6 @@ inline void reject_foreign_format(std::string_view start) {
     const auto from = [start](std::size_t byte) {
         return start.substr(std::min(byte, start.size()));
     };
-    if (is_onnx(start)) fail<file_error>("is an ONNX model, which nnet writes but does not read");
     if (from(3).starts_with("\0TFL3"sv))
         fail<file_error>("is a TensorFlow Lite model, which nnet does not read");
     if (from(256).starts_with("\0ustar"sv)) fail<file_error>("is a tar archive; unpack it first");
@@ -85,6 +84,8 @@ inline void reject_other_format(std::string_view start, model_format expected) {
         fail<file_error>("is a safetensors file; open it with nnet::load or nnet::pytorch::load");
     if (found == model_format::cslm)
         fail<file_error>("is a CSLM model; open it with nnet::cslm::load");
+    if (found == model_format::onnx)
+        fail<file_error>("is an ONNX model; open it with nnet::onnx::load");
     if (found == model_format::kaldi)
         fail<file_error>("is a Kaldi file; open it with nnet::kaldi::nnet1::load or nnet2::load");
 }

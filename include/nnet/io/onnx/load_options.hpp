@@ -1,0 +1,23 @@
+// What a caller chooses about reading an ONNX file.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <string>
+
+#include "nnet/io/npy.hpp"
+
+namespace nnet::onnx {
+
+struct load_options {
+    /// Numbers for symbolic dimensions, by their names. Only a batch and a length may stay
+    /// symbolic. Axis 2 of an input "x" is called "x_2" if the file gives it no name.
+    std::map<std::string, std::size_t> sizes = {};
+    /// Inputs that become constants, such as weights or shapes that the file leaves to the caller.
+    std::map<std::string, npy::array<double>> constants = {};
+    /// The most frames at which a symbolic length is tried, and so the most positions that are
+    /// kept.
+    std::size_t longest = 2048;
+};
+
+} // namespace nnet::onnx
