@@ -22,6 +22,7 @@ endforeach
 
 importing = {
   'onnx_rules': ['', []],
+  'onnx_random': ['', []],
   'onnx_refusals': ['', []],
   'onnx_nodes': ['', []],
   'onnx_models': ['torch onnxscript', ['--'] + toolchain_compiler],

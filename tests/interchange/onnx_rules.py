@@ -217,7 +217,7 @@ class Rules(Importing):
         self.agrees(path, {"x": reals(2, 120, 4)})
 
     def test_examples_that_are_mixed_make_one_example(self) -> None:
-        self.check("m = ReduceMean(x) y = Sub(x, m)", "input<18>", "float[3,6]")
+        self.check("m = ReduceMean(x) y = Sub(x, m)", "image<1,6,3>", "float[3,6]")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-/// The sum of the squares of the first head, before a step of descent on it and after.
+/// The first head's squared distance from 1, before a step of descent on it and after.
 template <class Model>
 void print_descent(Model& model, const nnet::onnx::ports& ports, const nnet::onnx::arrays& given) {
     nnet::detail::importing::port_traffic traffic{ports};
@@ -27,7 +27,10 @@ void print_descent(Model& model, const nnet::onnx::ports& ports, const nnet::onn
         else
             heads.emplace_back(result);
         double squares = 0;
-        for (const double value : heads[0].flat()) squares += value * value;
+        for (float& value : heads[0].flat()) {
+            value -= 1;
+            squares += static_cast<double>(value * value);
+        }
         std::cout << std::setprecision(12) << squares << ' ';
         model.backward(std::vector<nnet::matrix_view<const float>>(heads.begin(), heads.end()),
                        record, gradient);

@@ -166,7 +166,7 @@ class WaveNet(nn.Module):
     def forward(self, x):
         x = self.first(x)
         skips = 0
-        for gate, mix in zip(self.gates, self.mixes):
+        for gate, mix in zip(self.gates, self.mixes, strict=True):
             a, b = gate(F.pad(x, (gate.dilation[0], 0))).chunk(2, 1)
             z = torch.tanh(a) * torch.sigmoid(b)
             skips = skips + z

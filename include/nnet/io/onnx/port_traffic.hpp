@@ -86,6 +86,12 @@ public:
         if (ports.longest > 0 && length > ports.longest)
             fail("the model was imported for at most ", ports.longest, " frames, found ", length,
                  "; raise load_options::longest");
+        for (const onnx::feed& one : ports.feeds) {
+            const std::size_t own = array_for(given, ports.inputs[one.input]).values.size();
+            if (size_of(extents{batch, length, one.columns.empty() ? one.width : 1}) > own ||
+                (!one.columns.empty() && one.columns.size() != one.width))
+                refuse_ports();
+        }
         reals_.resize(size_of(extents{batch, length, widths[0]}));
         tokens_.resize(size_of(extents{batch, length, widths[1]}));
         for (extents firsts{0, 0}; const onnx::feed& one : ports.feeds) {
@@ -127,11 +133,12 @@ public:
                 made.values[places[next]] = state_at(states, output, next);
             return made;
         }
-        if (*output.head >= heads.size() || size > heads[*output.head].size()) refuse_ports();
+        if (*output.head >= heads.size()) refuse_ports();
         const matrix_view<const float> rows = heads[*output.head];
         const index_map by_example{{{batch, rows.stride()},
                                     {rows.rows() / batch, batch * rows.stride()},
                                     {rows.columns(), 1}}};
+        if (size > by_example.size()) refuse_ports();
         made.values.resize(size);
         copy(rows.data(), by_example.first(size), made.values.data(), places);
         if (!is_real(output.type)) check_whole(output, made.values);

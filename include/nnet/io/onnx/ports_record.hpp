@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,7 +28,7 @@ inline json ports_json(const std::vector<onnx::port>& all) {
                    {"shape", json::array()}};
         for (const onnx::dimension& extent : one.shape)
             entry["shape"].push_back(dimension_json(extent));
-        if (one.head) entry["head"] = *one.head;
+        if (const std::optional<std::size_t> head = one.head) entry["head"] = *head;
         for (const auto [layer, column] : one.state) {
             entry["state_layers"].push_back(layer);
             entry["state_columns"].push_back(column);

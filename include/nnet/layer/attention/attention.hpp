@@ -168,7 +168,9 @@ struct attention : detail::attending {
 
     static constexpr auto sizes = detail::declared_attention_sizes<Heads, Options>();
 
-    float dropout = static_cast<float>(Options.dropout);
+    static constexpr auto declared_dropout = static_cast<float>(Options.dropout);
+
+    float dropout = declared_dropout;
 
     static constexpr auto settings() { return std::array{setting{"dropout", &attention::dropout}}; }
 

@@ -239,8 +239,8 @@ public:
         const tensor left = bound ? ungated(g, a)
                                   : ungated(g, subtract(typed(a, element_type::float64),
                                                         typed(b, element_type::float64)));
-        double number = bound.value_or(0);
-        tensor tested = broadcast(left, common_shape({a, b}));
+        const double number = bound.value_or(0);
+        const tensor tested = broadcast(left, common_shape({a, b}));
         if (!is_finite(static_cast<float>(number))) { // a setting is finite
             if (kind != "math.equal") fail("it orders by a bound that is not finite");
             const double largest = std::copysign(std::numeric_limits<float>::max(), number);

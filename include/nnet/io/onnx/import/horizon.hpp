@@ -94,7 +94,8 @@ private:
         };
         if (at.operation() == "Gather") {
             double last = 0;
-            all_of(at.x(1), [&](double place) { return (last = std::max(last, place)) >= 0; });
+            for (const double place : values_of<double>(compact(at.x(1))))
+                last = std::max(last, place);
             return note_end(last + 1, at.x().shape[at.axis(0)]);
         }
         for (std::size_t i = 0; const std::size_t axis : sliced_axes(at))

@@ -103,7 +103,8 @@ inline void join_inputs(layer_graph& g, onnx::ports& ports) {
     std::ranges::sort(inputs, {}, [&](std::size_t id) {
         return std::array{g[id].sizes[0], g[id].columns.size() == 0 ? 0 : g[id].columns[0], id};
     });
-    value_shape whole{0, g[inputs.at(0)].shape.image};
+    if (inputs.empty()) fail("no output depends on an input");
+    value_shape whole{0, g[inputs[0]].shape.image};
     if (std::ranges::any_of(inputs,
                             [&](std::size_t id) { return g[id].shape.image != whole.image; }))
         whole.image = {};

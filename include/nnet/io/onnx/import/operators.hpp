@@ -65,6 +65,8 @@ inline const std::map<std::string_view, known_operator>& known_operators() {
         {"Relu", layer("relu")},        {"Sigmoid", layer("sigmoid")},     {"Sign", layer("math.sign")},
         {"Sin", layer("math.sin")},     {"Sqrt", layer("math.sqrt")},      {"Softplus", layer("math.softplus")},
         {"Tanh", layer("tanh")},        {"Tan", {tangent}},                {"Ceil", {import_ceil}},
+        {"Sinh", {import_hyperbolic}},  {"Cosh", {import_hyperbolic}},     {"Asinh", {import_area}},
+        {"Acosh", {import_area}},       {"Atanh", {import_area}},
         {"Round", {import_round}},      {"Softsign", {import_softsign}},   {"PRelu", {import_prelu, 2}},
         {"Elu", {import_elu, 1, "alpha"}},            {"Celu", {import_elu, 1, "alpha"}},
         {"Selu", {import_elu, 1, "alpha gamma"}},     {"LeakyRelu", {import_leaky_relu, 1, "alpha"}},
@@ -114,7 +116,7 @@ inline const std::map<std::string_view, known_operator>& known_operators() {
         {"RMSNormalization", {import_rms_norm, 2, "axis epsilon stash_type=1"}},
         {"GroupNormalization", {import_group_norm, 3, "epsilon num_groups stash_type=1"}},
         {"InstanceNormalization", {import_group_norm, 3, "epsilon"}},
-        {"BatchNormalization", {import_batch_norm, 5, "epsilon momentum training_mode=0"}},
+        {"BatchNormalization", {import_batch_norm, 5, "epsilon momentum training_mode"}},
         {"LpNormalization", {import_lp_norm, 1, "axis p=1|2"}},
 
         {"MatMul", {product, 2}},                     {"Gemm", {import_gemm, 3, "alpha beta transA transB"}},

@@ -80,6 +80,17 @@ inline tensor matrix_product(layer_graph& g, const tensor& left, const tensor& r
     return reshaped(product_by_groups(g, a, b), shape);
 }
 
+/// With a new last axis of `count` entries, of which the one at each place is true. A negative
+/// place counts from the end.
+inline tensor one_hot(layer_graph& g, const tensor& places, std::size_t count) {
+    const arithmetic on{g};
+    const tensor column = reshaped(places, places.shape + extents{1});
+    const tensor wrapped = on.where(on.compare("math.less", column, scalar(0)),
+                                    on.plus(column, static_cast<double>(count)), column);
+    return on.compare("math.equal", wrapped,
+                      tabulated({count}, element_type::int64, [](std::size_t i) { return i; }));
+}
+
 /// Looks through Where(x < bound, an index beyond the table, x), with which a file makes a runtime
 /// refuse negative indices.
 inline std::size_t unguarded(const layer_graph& g, std::size_t value, std::size_t rows) {
@@ -93,7 +104,7 @@ inline std::size_t unguarded(const layer_graph& g, std::size_t value, std::size_
     return guards ? parts[2] : value;
 }
 
-/// The rows of a constant table at the places that a flow gives. An embedding reads only the
+/// The rows of a table at the places that a flow gives. An embedding reads only the
 /// network's input, so places that are computed go through a product with one-hot rows.
 inline tensor looked_up(layer_graph& g, const tensor& table, tensor places) {
     const std::size_t rows = table.shape[0];
@@ -103,7 +114,7 @@ inline tensor looked_up(layer_graph& g, const tensor& table, tensor places) {
     places = tightened(g, places);
     const node& tokens = g[places.value];
     if (node fed = tokens.kind == "gather" ? g.input_of(places.value) : tokens;
-        fed.kind == "input" && (g.over_time || fed.pixels() == 1)) {
+        table.is_constant() && fed.kind == "input" && (g.over_time || fed.pixels() == 1)) {
         if (tokens.kind == "gather") fed.columns = tokens.columns;
         fed.shape = tokens.shape;
         fed.sizes[1] = rows;
@@ -112,13 +123,7 @@ inline tensor looked_up(layer_graph& g, const tensor& table, tensor places) {
             g.add({"embedding", {g.add(fed)}, shape, {rows, width}, {}, {{"weight", table}}});
         return g.flow(made, places.shape + extents{width}, places.map.rows_of(width), table.type);
     }
-    const arithmetic on{g};
-    const tensor column = reshaped(places, places.shape + extents{1});
-    const tensor wrapped = on.where(on.compare("math.less", column, scalar(0)),
-                                    on.plus(column, static_cast<double>(rows)), column);
-    const tensor hot = on.compare("math.equal", wrapped,
-                                  tabulated({rows}, places.type, [](std::size_t i) { return i; }));
-    return typed(matrix_product(g, hot, table), table.type);
+    return typed(matrix_product(g, one_hot(g, places, rows), table), table.type);
 }
 
 } // namespace nnet::detail::importing

@@ -104,9 +104,9 @@ private:
                 readers.size() == 1 && !readers[0]->inputs.empty() &&
                 readers[0]->inputs[0] == weights &&
                 is_any(*readers[0], {"MatMul", "Cast", "Identity", "Dropout", "Reshape"});
-            if (!passes && !(replaces_nan(readers, weights) &&
-                             readers_.at(readers[0]->outputs[0]).size() == 1))
-                return false;
+            const bool guards =
+                replaces_nan(readers, weights) && readers_.at(readers[0]->outputs[0]).size() == 1;
+            if (!passes && !guards) return false;
             found.insert(found.end(), readers.begin(), readers.end());
             if (found.back()->operation == "MatMul") return true;
         }

@@ -109,7 +109,8 @@ public:
             const std::size_t all = std::filesystem::file_size(path);
             if (offset > all || size > all - offset)
                 refuse_short(size, "a tensor", all - std::min(offset, all));
-            if ((bytes_read_[path] += size) > max_uses * all)
+            bytes_read_[path] += size;
+            if (bytes_read_[path] > max_uses * all)
                 fail("the tensors take more than ", max_uses, " times its bytes");
             std::ifstream in = open_for_reading(path);
             in.seekg(static_cast<std::streamoff>(offset));

@@ -158,7 +158,7 @@ private:
         const file_node& last = *nodes.back();
         if (!can_reach(*nodes[0])) return std::nullopt;
         const call first = call_of(*nodes[0]);
-        const tensor q = first.x();
+        const tensor& q = first.x();
         const tensor k = last_axes_swapped(first.x(1));
         if (q.rank() < 2) return std::nullopt;
         const extents lead =
@@ -176,7 +176,7 @@ private:
         // The nodes after the softmax only give the weights their shape.
         auto next = std::ranges::find(nodes, "Softmax", &file_node::operation);
         scopes_.back().values.insert_or_assign((*next)->outputs[0], filled(bias->shape, 0));
-        while (can_reach(**++next) && *next != &last) import_node(**next);
+        for (++next; *next != &last && can_reach(**next); ++next) import_node(**next);
         if (*next != &last || !can_reach(last)) return std::nullopt;
         for (const file_node* product : {nodes[0], &last}) operator_for(*product);
         const call second = call_of(last);

@@ -100,6 +100,24 @@ inline results import_cast(const call& at) {
     return typed(at.x(), to.type);
 }
 
+/// The sine is tanh(x) cosh(x), which does not cancel near 0.
+inline results import_hyperbolic(const call& at) {
+    const tensor rising = at.apply("math.exp", at.x());
+    const tensor cosine = at.times(at.add(rising, at.apply("math.reciprocal", rising)), 0.5);
+    return at.operation() == "Cosh" ? cosine : at.multiply(cosine, at.apply("tanh", at.x()));
+}
+
+/// The inverses of the hyperbolic functions.
+inline results import_area(const call& at) {
+    const tensor& x = at.x();
+    if (at.operation() == "Atanh")
+        return at.times(at.apply("math.log", at.divide(at.plus(x, 1), at.negate(x))), 0.5);
+    const bool is_odd = at.operation() == "Asinh";
+    const tensor root = at.apply("math.sqrt", at.plus(at.apply("math.square", x), is_odd ? 1 : -1));
+    const tensor area = at.apply("math.log", at.add(is_odd ? at.apply("math.abs", x) : x, root));
+    return is_odd ? at.multiply(area, at.apply("math.sign", x)) : area;
+}
+
 inline results import_ceil(const call& at) {
     return at.times(at.apply("math.floor", at.times(at.x(), -1)), -1);
 }
@@ -145,7 +163,7 @@ inline results import_hard_sigmoid(const call& at) {
 
 inline results import_prelu(const call& at) {
     const tensor x = at.flow();
-    if (const tensor slopes = at.x(1); x.is_flow() && slopes.is_constant()) {
+    if (const tensor& slopes = at.x(1); x.is_flow() && slopes.is_constant()) {
         const aligned both{at.g, {x, broadcast(slopes, x.shape)}};
         const bool is_one = compact(slopes).size() == 1;
         if (const tensor rows = both.rows(1); rows.shape[0] == 1)

@@ -12,6 +12,7 @@
 #include "nnet/io/onnx/import/ops/call.hpp"
 #include "nnet/io/onnx/import/ops/shapes.hpp"
 #include "nnet/io/onnx/import/products.hpp"
+#include "nnet/io/onnx/import/reduction.hpp"
 
 namespace nnet::detail::importing {
 
@@ -81,7 +82,7 @@ inline results import_gather(const call& at) {
     const tensor& x = at.x();
     const extents before = part_of(x.shape, 0, axis);
     const extents after = part_of(x.shape, axis + 1, x.rank());
-    if (const extents given = at.x(1).shape; x.is_constant() && !at.x(1).is_constant()) {
+    if (const extents given = at.x(1).shape; !at.x(1).is_constant()) {
         if (x.size() == 0) fail("its table is empty");
         const tensor rows = looked_up(at.g, as_matrix(axis_moved(x, axis, 0), 1), at.x(1));
         return reshaped(
@@ -133,7 +134,21 @@ inline tensor named_slices(const tensor& x, const tensor& places, std::size_t sh
 }
 
 inline results import_gather_elements(const call& at) {
-    return selected(at.x(), at.x(1).shape, named_elements(at.x(), at.constant(1), at.axis(0)));
+    const std::size_t axis = at.axis(0);
+    const tensor& places = at.x(1);
+    if (places.is_constant())
+        return selected(at.x(), places.shape, named_elements(at.x(), places, axis));
+    if (const auto only = only_value(at.x())) return filled(places.shape, *only, at.x().type);
+    if (places.rank() != at.x().rank()) fail("expected indices with ", at.x().rank(), " axes");
+    tensor x = at.x();
+    for (const std::size_t other : without(all_axes(x.rank()), axis))
+        x = sliced(x, other, 0, places.shape[other]);
+    const tensor choices = axis_moved(x, axis, x.rank() - 1);
+    const tensor chosen =
+        at.where(one_hot(at.g, places, x.shape[axis]),
+                 reshaped(choices, with(without(x.shape, axis), axis, 1) + extents{x.shape[axis]}),
+                 scalar(0));
+    return reshaped(reduced(at.g, reduction::sum, chosen, {x.rank()}), places.shape);
 }
 
 inline results import_gather_nd(const call& at) {
@@ -179,16 +194,10 @@ inline results import_trilu(const call& at) {
 
 inline results import_one_hot(const call& at) {
     const std::size_t count = checked_extent(whole(at.number(1)));
-    const tensor places =
-        reshaped(is_real(at.x().type) ? at.truncated(at.x()) : at.x(), at.x().shape + extents{1});
-    const auto is = [&](double first) {
-        return at.compare("math.equal", places,
-                          tabulated({count}, element_type::int64,
-                                    [&](std::size_t i) { return first + static_cast<double>(i); }));
-    };
+    const tensor places = is_real(at.x().type) ? at.truncated(at.x()) : at.x();
     const tensor cases = at.constant(2, {2});
-    const tensor hot = at.where(at.add(is(0), is(-static_cast<double>(count))), picked(cases, 0, 1),
-                                picked(cases, 0, 0));
+    const tensor hot =
+        at.where(one_hot(at.g, places, count), picked(cases, 0, 1), picked(cases, 0, 0));
     return axis_moved(hot, hot.rank() - 1, place_in(at.integer("axis", -1), hot.rank()));
 }
 

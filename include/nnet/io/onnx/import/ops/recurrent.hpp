@@ -31,7 +31,7 @@ public:
         biases_ =
             reshaped(at.has(3) ? own(3, {2 * gates() * cells_}) : filled({2 * gates() * cells_}, 0),
                      {2, gates() * cells_});
-        for (std::size_t input = 5; input < (is("LSTM") ? 7 : 6); ++input)
+        for (std::size_t input = 5; input < (is("LSTM") ? 7U : 6U); ++input)
             states_.push_back(at.has(input)
                                   ? broadcast(picked(time_first(at, at.flow(input)), 0, direction),
                                               {x_.shape[1], cells_})

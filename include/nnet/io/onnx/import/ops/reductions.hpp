@@ -170,6 +170,11 @@ inline results import_group_norm(const call& at) {
 inline results import_batch_norm(const call& at) {
     const tensor x = at.flow();
     if (x.rank() < 2) fail("expected an axis of channels");
+    if (at.flag("training_mode")) { // as networks that standardise their weights have it
+        if (!x.is_constant()) fail("it is in training mode; export the model after eval()");
+        const tensor y = standardised(at, x, without(all_axes(x.rank()), 1))[0];
+        return at.add(at.multiply(y, by_channel(at.x(1), x)), by_channel(at.x(2), x));
+    }
     const setting_values settings{{"epsilon", static_cast<float>(at.real("epsilon", 1e-5))},
                                   {"momentum", static_cast<float>(1 - at.real("momentum", 0.9))}};
     if (x.is_constant() || !(at.real("epsilon", 1e-5) > 0)) {
