@@ -9,7 +9,7 @@
 #include "nnet/core/divisor.hpp"
 #include "nnet/core/error.hpp"
 #include "nnet/core/extent.hpp"
-#include "nnet/expr/row_products.hpp"
+#include "nnet/expr/products_in_rows.hpp"
 #include "nnet/layer/layer.hpp"
 #include "nnet/layer/traits.hpp"
 
@@ -80,7 +80,7 @@ private:
                               detail::matrices_in_rows<T> b, detail::product_size size) {
         evaluate(
             backend, to,
-            detail::row_products<T>{
+            detail::products_in_rows<T>{
                 {}, a, b, detail::divisor{size.rows}, detail::divisor{size.columns}, size.depth});
     }
 };

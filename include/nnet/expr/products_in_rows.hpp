@@ -26,7 +26,7 @@ struct matrices_in_rows {
 
 /// In each row, the products of a's matrices and b's, each `height` x `width` and row-major.
 template <class T>
-struct row_products : expr::operand<row_products<T>> {
+struct products_in_rows : expr::operand<products_in_rows<T>> {
     static constexpr unsigned features = feature::by_column;
     matrices_in_rows<T> a;
     matrices_in_rows<T> b;
