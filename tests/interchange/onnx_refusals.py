@@ -32,14 +32,14 @@ class Refusals(Importing):
     def test_one_error_lists_every_node(self) -> None:
         path = written(
             """(float[1,1,4,4] x) => (y) {
-            a = Acos(x) b = MaxPool<kernel_shape=[2,2], dilations=[2,2]>(a) c = Relu<slope=1>(b)
+            a = Det(x) b = MaxPool<kernel_shape=[2,2], storage_order=1>(a) c = Relu<slope=1>(b)
             d = Conv(x, x) e = com.example.Own(c, d) y, i = MaxPool<kernel_shape=[1,1]>(e)
-            unread = Asin(x) }"""
+            unread = Hardmax(x) }"""
         )
         lines = self.refusal("codegen", path).splitlines()[1:]
         expected = [
-            'Acos "a": nnet does not have this operator',
-            'MaxPool "b": nnet honours only dilations = 1, found 2',
+            'Det "a": nnet does not have this operator',
+            'MaxPool "b": nnet honours only storage_order = 0, found 1',
             'Relu "c": nnet does not honour its attribute "slope"',
             'Conv "d": its input "x" must be a constant',
             'com.example.Own "e": nnet does not have this operator',
@@ -138,6 +138,11 @@ class Refusals(Importing):
             self.assertIn(words, self.refusal("run", path, *flags, "--output", "y.npy"))
         flags = input_flags(good)
         self.assertIn("same file", self.refusal("run", path, *flags, "--output", "input_0.npy"))
+
+    def test_two_lengths_may_differ(self) -> None:
+        body = "a = ReduceMax<axes=[1]>(x) b = ReduceMax<axes=[1]>(z) y = Add(a, b)"
+        path = written(f"(float[N,S,1] x, float[N,T,1] z) => (y) {{ {body} }}")
+        self.agrees(path, {"x": X["x"][..., None], "z": X["x"][:, :3, None]})
 
     def test_each_option_of_run_and_each_format(self) -> None:
         (expected,) = runtime(product()).run(None, X)

@@ -206,6 +206,20 @@ class Rules(Importing):
         self.check(body, "batched_product", "float[N,5,4]", bias=reals(5, 5))
         self.check(body, "cross=true", "float[N,5,4]", bias=np.triu(np.full((5, 5), -1e9, "f"), 1))
 
+    def test_an_input_is_a_mask_only_where_it_hides_keys(self) -> None:
+        x = reals(2, 1, 5, 4)
+        inputs = "(float[2,1,5,4] x, float[5,5] bias) => (y)"
+        path = written(inputs + " { y = Attention(x, x, x, bias) }", opset=23)
+        self.agrees(path, {"x": x, "bias": reals(5, 5)})
+
+        body = """t = Transpose<perm=[0,2,1]>(x) s = MatMul(x, t) u = Unsqueeze(kept, axis)
+            a = Sub(one, u) b = Mul(a, far) m = Add(s, b) p = Softmax(m) y = MatMul(p, x)"""
+        for far, kept, is_mask in ((-1e4, np.tri(2, 5, 2, "f"), True), (-2, reals(2, 5), False)):
+            numbers = {"axis": [1], "one": np.float32(1), "far": np.float32(far)}
+            path = written(f"(float[2,5,4] x, float[2,5] kept) => (y) {{ {body} }}", **numbers)
+            self.agrees(path, {"x": x[:, 0], "kept": kept})
+            self.assertEqual("masked=true" in self.type_of(path), is_mask)
+
     def test_a_bound_beyond_the_first_lengths_is_seen(self) -> None:
         path = written(
             f"({FRAMES} x) => (y) {{ a = Slice(x, first, end, axis) y = Tanh(a) }}",
@@ -215,6 +229,19 @@ class Rules(Importing):
         )
         self.assertIn('"N", "T" are symbolic', self.refusal("codegen", path))
         self.agrees(path, {"x": reals(2, 120, 4)})
+
+    def test_what_has_no_layer_is_plain_arithmetic(self) -> None:
+        volume = "float[N,4,3,5,4]"
+        body = "y = Conv<group=2, pads=[1,0,1,0,1,1], strides=[1,2,1]>(x, w, b)"
+        self.check(body, "!conv", volume, w=reals(6, 2, 2, 3, 2), b=reals(6))
+        window = "kernel_shape=[2,2,3], strides=[2,2,2], pads=[1,0,1,0,0,1], ceil_mode=1"
+        self.check(f"y = AveragePool<{window}>(x)", "!pool", volume)
+        self.check(
+            "y = STFT(x, step, window)", "linear<10>", "float[N,40,1]", step=3, window=reals(8)
+        )
+        self.check("y = Atan(x)", "choose")
+        self.check("y = Mod<fmod=1>(x, period)", "floor", period=-0.75)
+        self.check("v, i = TopK(x, k) c = Cast<to=1>(i) y = Add(v, c)", "argmax", k=[3])
 
     def test_examples_that_are_mixed_make_one_example(self) -> None:
         self.check("m = ReduceMean(x) y = Sub(x, m)", "image<1,6,3>", "float[3,6]")

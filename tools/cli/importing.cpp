@@ -1,6 +1,7 @@
 // Imports an ONNX file for the program's commands.
 #include "importing.hpp"
 
+#include <algorithm>
 #include <cstddef>
 #include <iostream>
 #include <nnet/io/onnx/import/importer.hpp>
@@ -13,6 +14,15 @@ namespace {
 namespace importing = nnet::detail::importing;
 using nnet::detail::tensor_file;
 
+/// Throws for lengths that differ, which the network has in one row.
+bool takes(const nnet::onnx::ports& ports, named_arrays arrays) {
+    std::erase_if(arrays, [&](const auto& one) {
+        return std::ranges::count(ports.inputs, one.first, &nnet::onnx::port::name) == 0;
+    });
+    const std::size_t length = importing::sizes_from(ports.inputs, arrays)[ports.length.name];
+    return ports.longest == 0 || length <= ports.longest;
+}
+
 /// With symbolic sizes if those serve the arrays, since that is the network that `codegen` prints.
 tensor_file with_any_sizes(const importing::file_model& file, nnet::onnx::load_options options,
                            const named_arrays& arrays) {
@@ -21,9 +31,7 @@ tensor_file with_any_sizes(const importing::file_model& file, nnet::onnx::load_o
             tensor_file made = importing::importer::file_of(file, options);
             const nnet::onnx::ports ports =
                 nnet::detail::parse_ports(made.metadata.at(nnet::detail::ports_key));
-            const auto length = sizes.find(ports.length.name);
-            if (ports.longest == 0 || length == sizes.end() || length->second <= ports.longest)
-                return made;
+            if (takes(ports, arrays)) return made;
         } catch (const nnet::error&) { // NOLINT(bugprone-empty-catch): the next attempt reports it
         }
     options.sizes.insert(sizes.begin(), sizes.end());

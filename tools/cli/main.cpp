@@ -32,8 +32,8 @@ CLI::Option* add_pairs(CLI::App& command, const std::string& flag, const std::st
         for (const std::string& word : words) {
             const std::size_t sign = word.find('=');
             if (sign == std::string::npos || !names.insert(word.substr(0, sign)).second)
-                throw CLI::ValidationError{flag, "expected " + form +
-                                                     " once for each name, found " + word};
+                throw CLI::ValidationError{
+                    flag, detail::text("expected ", form, " once for each name, found ", word)};
             take(word.substr(0, sign), word.substr(sign + 1));
         }
     };

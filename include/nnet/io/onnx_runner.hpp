@@ -38,6 +38,7 @@ public:
         std::map<std::size_t, matrix<float>> states;
         if (traffic_.batch > 0) heads = forward(given, rows, states);
         std::vector<array> outputs;
+        outputs.reserve(traffic_.ports.outputs.size());
         for (const port& output : traffic_.ports.outputs)
             outputs.push_back(traffic_.output_from(output, heads, states));
         return outputs;

@@ -8,6 +8,7 @@
 #include <limits>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -219,11 +220,9 @@ public:
             }))
             return *made;
         if (!exact) fail("its base is a computed integer");
-        if (const auto exponent = only_value(b))
-            return broadcast(apply("math.power", ungated(g, a), value_setting(*exponent)),
-                             common_shape({a, b}));
+        if (b.is_constant()) return powers(ungated(g, a), b);
         if (!a.is_constant() || !all_of(a, [](double base) { return base > 0; }))
-            fail("expected one constant exponent, or constant bases above 0");
+            fail("expected constant exponents, or constant bases above 0");
         return typed(
             apply("math.exp", multiply(b, apply("math.log", typed(a, element_type::float64)))),
             a.type);
@@ -282,6 +281,17 @@ public:
     }
 
 private:
+    /// With a layer for each of the distinct exponents.
+    [[nodiscard]] tensor powers(const tensor& x, const tensor& exponents) const {
+        if (!is_all_finite(exponents)) fail("an exponent is not finite");
+        const std::vector<double> all = values_of<double>(compact(exponents));
+        tensor so_far = x;
+        for (const double exponent : std::set(all.begin(), all.end()))
+            so_far = where(compare("math.equal", exponents, scalar(exponent)),
+                           apply("math.power", x, value_setting(exponent)), so_far);
+        return so_far;
+    }
+
     [[nodiscard]] tensor combine(bool adds, const tensor& a, const tensor& b) const {
         if (auto made = folded({a, b}, a.type,
                                [adds](double x, double y, double) { return adds ? x + y : x * y; }))

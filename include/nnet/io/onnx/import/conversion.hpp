@@ -58,7 +58,7 @@ public:
             missed = pass.missed;
             horizon = std::move(pass.horizon);
             if (missed > 0) return;
-            if (pass.split_attention && !plan.masks.empty())
+            if (layers.has_plain_attention && !plan.masks.empty())
                 fail("a mask does more than hide keys");
             for (const tensor& output : outputs)
                 add_output(file.graph.outputs[ports.outputs.size()], output);

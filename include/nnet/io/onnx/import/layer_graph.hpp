@@ -67,6 +67,7 @@ public:
     bool over_time = false; ///< Whether its lines will become frames.
     std::string origin;     ///< That of the nodes that are added next.
     node_list outputs;
+    bool has_plain_attention = false; ///< Whether one had to become products and a softmax.
 
     [[nodiscard]] std::size_t size() const { return nodes_.size(); }
     /// A reference stays good when nodes are added.

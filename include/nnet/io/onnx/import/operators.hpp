@@ -11,6 +11,7 @@
 #include "nnet/io/onnx/import/ops/attention.hpp"
 #include "nnet/io/onnx/import/ops/control.hpp"
 #include "nnet/io/onnx/import/ops/elementwise.hpp"
+#include "nnet/io/onnx/import/ops/functions.hpp"
 #include "nnet/io/onnx/import/ops/images.hpp"
 #include "nnet/io/onnx/import/ops/indexing.hpp"
 #include "nnet/io/onnx/import/ops/matrices.hpp"
@@ -67,6 +68,7 @@ inline const std::map<std::string_view, known_operator>& known_operators() {
         {"Tanh", layer("tanh")},        {"Tan", {tangent}},                {"Ceil", {import_ceil}},
         {"Sinh", {import_hyperbolic}},  {"Cosh", {import_hyperbolic}},     {"Asinh", {import_area}},
         {"Acosh", {import_area}},       {"Atanh", {import_area}},
+        {"Atan", {import_arc}},         {"Asin", {import_arc}},            {"Acos", {import_arc}},
         {"Round", {import_round}},      {"Softsign", {import_softsign}},   {"PRelu", {import_prelu, 2}},
         {"Elu", {import_elu, 1, "alpha"}},            {"Celu", {import_elu, 1, "alpha"}},
         {"Selu", {import_elu, 1, "alpha gamma"}},     {"LeakyRelu", {import_leaky_relu, 1, "alpha"}},
@@ -110,6 +112,7 @@ inline const std::map<std::string_view, known_operator>& known_operators() {
         {"ReduceLogSum", reduce()}, {"ReduceLogSumExp", reduce()},
         {"ArgMax", {import_arg_extreme, 1, "axis keepdims select_last_index"}},
         {"ArgMin", {import_arg_extreme, 1, "axis keepdims select_last_index"}},
+        {"TopK", {import_top_k, 2, "axis largest sorted", 2}},
         {"CumSum", {import_cumulative_sum, 2, "exclusive reverse"}},
         {"Softmax", {import_softmax, 1, "axis"}},     {"LogSoftmax", {import_softmax, 1, "axis"}},
         {"LayerNormalization", {import_layer_norm, 3, "axis epsilon stash_type=1", 3}},
@@ -126,8 +129,10 @@ inline const std::map<std::string_view, known_operator>& known_operators() {
 
         {"Conv", {import_convolution, 3, text(window, "dilations group")}},
         {"ConvTranspose", {import_convolution, 3, text(window, "dilations group output_padding output_shape")}},
-        {"MaxPool", {import_pool, 1, text(window, "ceil_mode dilations=1 storage_order=0")}},
-        {"AveragePool", {import_pool, 1, text(window, "ceil_mode dilations=1 count_include_pad")}},
+        {"MaxPool", {import_pool, 1, text(window, "ceil_mode dilations storage_order=0")}},
+        {"AveragePool", {import_pool, 1, text(window, "ceil_mode dilations count_include_pad")}},
+        {"LRN", {import_response_norm, 1, "alpha beta bias size"}},
+        {"STFT", {import_short_time_transform, 4, "onesided"}},
         {"GlobalAveragePool", {import_global_pool}},  {"GlobalMaxPool", {import_global_pool}},
         // Only the mode tf_crop_and_resize reads a region of interest or extrapolates.
         {"Resize", {import_resize, 4, "antialias=0 axes cubic_coeff_a exclude_outside extrapolation_value "

@@ -25,8 +25,6 @@ public:
     std::vector<std::string> refusals;
     /// The nodes that were refused, or not reached for that reason.
     std::size_t missed = 0;
-    /// Whether the nodes of an attention had to be imported one by one.
-    bool split_attention = false;
     importing::horizon horizon;
 
     tracer(layer_graph& g, std::int64_t opset, std::size_t length)
@@ -201,7 +199,7 @@ private:
         }
         for (const file_node* one : nodes) scopes_.back().values.erase(one->outputs[0]);
         if (mixed) scopes_.back().values.emplace(nodes.back()->outputs[0], *mixed);
-        split_attention = split_attention || !mixed;
+        if (!mixed) g_->has_plain_attention = true;
         return mixed.has_value();
     }
 

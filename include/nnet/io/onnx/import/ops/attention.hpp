@@ -133,6 +133,7 @@ inline results import_attention(const call& at) {
     bias = broadcast(bias, replaced(q.shape, 3, keys));
     std::optional<tensor> mixed = attended(at.g, q, k, v, scale, bias);
     if (!mixed) {
+        at.g.has_plain_attention = true;
         // A query that sees no key gives zeros.
         const tensor is_blind =
             at.compare("math.equal", reduced(at.g, reduction::max, bias, {3}), hidden);

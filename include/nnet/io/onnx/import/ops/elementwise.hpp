@@ -44,11 +44,22 @@ inline results import_clip(const call& at) {
 
 inline results import_mod(const call& at) {
     const bool as_in_c = at.flag("fmod");
-    return evaluated({at.constant(0), at.constant(1)}, at.x().type,
-                     [as_in_c](double a, double b, double) {
-                         const double rest = std::fmod(a, b);
-                         return as_in_c || rest == 0 || (rest < 0) == (b < 0) ? rest : rest + b;
-                     });
+    const tensor& a = at.x();
+    const tensor& b = at.x(1);
+    if (auto made = folded({a, b}, a.type, [as_in_c](double x, double y, double) {
+            const double rest = std::fmod(x, y);
+            return as_in_c || rest == 0 || (rest < 0) == (y < 0) ? rest : rest + y;
+        }))
+        return *made;
+    // The quotient may be one off, which the two corrections mend.
+    const tensor sign = at.apply("math.sign", as_in_c ? a : b);
+    const tensor period = at.apply("math.abs", b);
+    const tensor size = at.multiply(a, sign);
+    tensor rest =
+        at.subtract(size, at.multiply(at.apply("math.floor", at.divide(size, period)), period));
+    rest = at.where(at.compare("math.less", rest, scalar(0)), at.add(rest, period), rest);
+    return at.multiply(
+        at.where(at.compare("math.less", rest, period), rest, at.subtract(rest, period)), sign);
 }
 
 inline results import_comparison(const call& at) {
@@ -98,40 +109,6 @@ inline results import_cast(const call& at) {
         !(at.x().is_constant() && all_of(at.x(), [](double x) { return x >= 0 && x < 128; })))
         fail("a cast from ", from.name, " to ", to.name, " may wrap around");
     return typed(at.x(), to.type);
-}
-
-/// The sine is tanh(x) cosh(x), which does not cancel near 0.
-inline results import_hyperbolic(const call& at) {
-    const tensor rising = at.apply("math.exp", at.x());
-    const tensor cosine = at.times(at.add(rising, at.apply("math.reciprocal", rising)), 0.5);
-    return at.operation() == "Cosh" ? cosine : at.multiply(cosine, at.apply("tanh", at.x()));
-}
-
-/// The inverses of the hyperbolic functions.
-inline results import_area(const call& at) {
-    const tensor& x = at.x();
-    if (at.operation() == "Atanh")
-        return at.times(at.apply("math.log", at.divide(at.plus(x, 1), at.negate(x))), 0.5);
-    const bool is_odd = at.operation() == "Asinh";
-    const tensor root = at.apply("math.sqrt", at.plus(at.apply("math.square", x), is_odd ? 1 : -1));
-    const tensor area = at.apply("math.log", at.add(is_odd ? at.apply("math.abs", x) : x, root));
-    return is_odd ? at.multiply(area, at.apply("math.sign", x)) : area;
-}
-
-inline results import_ceil(const call& at) {
-    return at.times(at.apply("math.floor", at.times(at.x(), -1)), -1);
-}
-
-/// A tie goes to the even number.
-inline results import_round(const call& at) {
-    const tensor below = at.apply("math.floor", at.x());
-    const tensor is_odd =
-        at.subtract(below, at.times(at.apply("math.floor", at.times(below, 0.5)), 2));
-    const tensor rest = at.subtract(at.x(), below);
-    const auto test = [&](const char* kind) {
-        return typed(at.compare(kind, rest, scalar(0.5)), below.type);
-    };
-    return at.add(below, at.add(test("math.greater"), at.multiply(test("math.equal"), is_odd)));
 }
 
 /// x above 0, and below it `alpha` times what the layer `kind` gives with a setting of 1.

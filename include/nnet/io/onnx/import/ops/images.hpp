@@ -1,4 +1,4 @@
-// Imports convolutions and pooling, over one axis or two.
+// Imports convolutions and pooling, as layers where they have one axis or two.
 #pragma once
 
 #include <algorithm>
@@ -6,10 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "nnet/io/onnx/import/concatenation.hpp"
-#include "nnet/io/onnx/import/ops/call.hpp"
-#include "nnet/layer/image/convolution.hpp"
-#include "nnet/layer/image/pooling.hpp"
+#include "nnet/io/onnx/import/ops/windows.hpp"
 
 namespace nnet::detail::importing {
 
@@ -48,49 +45,10 @@ inline tensor on_images(layer_graph& g, const tensor& x, node layer) {
         x.rank() - 1, 1);
 }
 
-/// An attribute with `each` numbers for each axis, as if there were two.
-inline extents by_side(const call& at, const std::string& name, std::size_t usual,
-                       std::size_t each = 1) {
-    const std::size_t rank = at.x().rank() - 2;
-    extents given = at.has(name) ? extents_in(at.list(name)) : extents(each * rank, usual);
-    if (given.size() != each * rank) fail("expected ", each * rank, " numbers for ", name);
-    for (std::size_t k = 0; rank == 1 && k < each; ++k) given = with(given, 2 * k, usual);
-    return given;
-}
+inline bool suits_layer(const tensor& x) { return x.is_flow() && x.rank() <= 4; }
 
-/// Splits the padding of an axis as `auto_pad` says.
-inline margin split_padding(const call& at, std::size_t all) {
-    return at.word("auto_pad", "") == "SAME_UPPER" ? margin{all / 2, all - all / 2}
-                                                   : margin{all - all / 2, all / 2};
-}
-
-inline sliding_window window_in(const call& at, const extents& kernel) {
-    const image_size image = image_in(at.flow()).image;
-    const extents strides = by_side(at, "strides", 1);
-    const extents dilations = by_side(at, "dilations", 1);
-    const extents pads = by_side(at, "pads", 0, 2);
-    const extents extra = by_side(at, "output_padding", 0);
-    const bool is_same = at.word("auto_pad", "").starts_with("SAME");
-    const auto axis = [&](std::size_t side, std::size_t input) {
-        window_axis made{kernel[side],
-                         strides[side],
-                         dilations[side],
-                         {pads[side], pads[side + 2]},
-                         extra[side]};
-        if (!made.is_in_range()) fail("a kernel, a stride or a dilation is out of range");
-        if (at.operation() == "ConvTranspose" && (is_same || at.has("output_shape"))) {
-            const std::size_t wanted =
-                at.has("output_shape") ? by_side(at, "output_shape", 1)[side] : input * made.stride;
-            made.padding = 0;
-            made.extra += wanted - std::min(wanted, widened(made, input));
-            made.padding = split_padding(at, widened(made, input) - wanted);
-        } else if (is_same) {
-            made.padding = same;
-            made.padding = split_padding(at, made.over(input).padded(0));
-        }
-        return made;
-    };
-    return {axis(0, image.height), axis(1, image.width)};
+inline sliding_window window_of(const window_axes& axes) {
+    return {axes.size() == 2 ? axes[0] : window_axis{}, axes.back()};
 }
 
 inline extents sizes_in(const sliding_window& window) {
@@ -108,18 +66,20 @@ inline value_shape checked(const image_output& output) {
 
 inline results import_convolution(const call& at) {
     const tensor x = at.flow();
-    const value_shape given = image_in(x);
+    const extents stated = by_side(at, "kernel_shape", 1);
     const tensor& weight = at.constant(1);
     const bool transposes = at.operation() == "ConvTranspose";
     const std::size_t groups = at.count("group", 1);
     if (weight.rank() != x.rank() || weight.size() == 0 || weight.shape[0] % groups != 0 ||
-        (transposes ? weight.shape[0] : weight.shape[1] * groups) != given.width)
+        (transposes ? weight.shape[0] : weight.shape[1] * groups) != x.shape[1])
         fail("its weights of ", shape_text(weight.shape), " do not suit ", shape_text(x.shape));
+    const extents kernel = part_of(weight.shape, 2, weight.rank());
+    if (at.has("kernel_shape") && stated != kernel) fail("kernel_shape is not that of its weights");
+    if (!transposes && !suits_layer(x))
+        return plain_convolution(at, x, axes_of(at, kernel), groups);
+    const value_shape given = image_in(x);
     const layer_widths widths{given.width, transposes ? weight.shape[1] * groups : weight.shape[0]};
-    const extents kernel{x.rank() == 4 ? weight.shape[2] : 1, weight.shape.back()};
-    if (at.has("kernel_shape") && by_side(at, "kernel_shape", 1) != kernel)
-        fail("kernel_shape is not that of its weights");
-    sliding_window window = window_in(at, kernel);
+    sliding_window window = window_of(axes_of(at, kernel));
     window.own = {groups > 1 && groups == given.width ? depthwise : groups, at.has(2) ? 1U : 0U};
     const extents sizes = sizes_in(window);
     const auto over_image =
@@ -136,11 +96,15 @@ inline results import_convolution(const call& at) {
 
 inline results import_pool(const call& at) {
     const tensor x = at.flow();
+    const window_axes axes = axes_of(at, by_side(at, "kernel_shape", 1));
+    if (!suits_layer(x) ||
+        std::ranges::any_of(axes, [](const window_axis& axis) { return axis.dilation > 1; }))
+        return plain_pool(at, x, axes);
     const value_shape given = image_in(x);
     const bool averages = at.operation() == "AveragePool";
-    sliding_window window = window_in(at, by_side(at, "kernel_shape", 1));
+    sliding_window window = window_of(axes);
     const bool is_padded = window.down.padded(0) + window.across.padded(0) > 0;
-    window.own = {at.flag("ceil_mode") && at.word("auto_pad", "NOTSET") == "NOTSET" ? 1U : 0U,
+    window.own = {rounds_up(at) ? 1U : 0U,
                   averages && is_padded && !at.flag("count_include_pad") ? 0U : 1U};
     const extents sizes = sizes_in(window);
     return on_images(

@@ -3,8 +3,10 @@
 #pragma once
 
 #include <cstddef>
+#include <limits>
 #include <string>
 
+#include "nnet/io/onnx/import/concatenation.hpp"
 #include "nnet/io/onnx/import/ops/call.hpp"
 #include "nnet/io/onnx/import/ops/shapes.hpp"
 #include "nnet/io/onnx/import/products.hpp"
@@ -70,28 +72,61 @@ inline results import_global_pool(const call& at) {
                       all_axes(at.x().rank(), 2));
 }
 
+/// The place of the first largest element. The axis stays.
+inline tensor first_largest(layer_graph& g, const tensor& x, std::size_t axis) {
+    const std::size_t count = x.shape[axis];
+    if (x.size() == 0) fail("its input is empty");
+    if (!x.is_constant())
+        return typed(
+            along_axis(g, ungated(g, x), axis, {.kind = "argmax", .shape = {1}, .sizes = {count}}),
+            element_type::int64);
+    const tensor rows = axis_moved(x, axis, x.rank() - 1);
+    work_limit::spend(x.size());
+    return tabulated(replaced(x.shape, axis, 1), element_type::int64, [&](std::size_t row) {
+        return *std::ranges::max_element(std::views::iota(std::size_t{0}, count), {},
+                                         [&](std::size_t k) { return rows[row * count + k]; });
+    });
+}
+
 inline results import_arg_extreme(const call& at) {
     const std::size_t axis = at.axis(0);
     const std::size_t count = at.x().shape[axis];
-    if (count == 0) fail("its axis is empty");
     const bool takes_last = at.flag("select_last_index");
-    tensor x = at.operation() == "ArgMin" ? at.times(at.flow(), -1) : at.flow();
+    tensor x = at.operation() == "ArgMin" ? at.times(at.x(), -1) : at.x();
     if (takes_last)
         x = gathered(x, axis,
                      index_map::tabulated(count, [&](std::size_t i) { return count - 1 - i; }));
-    if (x.is_constant()) {
-        const tensor rows = axis_moved(x, axis, x.rank() - 1);
-        work_limit::spend(x.size());
-        x = tabulated(replaced(x.shape, axis, 1), element_type::int64, [&](std::size_t row) {
-            return *std::ranges::max_element(std::views::iota(std::size_t{0}, count), {},
-                                             [&](std::size_t k) { return rows[row * count + k]; });
-        });
-    } else {
-        x = typed(along_axis(at.g, x, axis, {.kind = "argmax", .shape = {1}, .sizes = {count}}),
-                  element_type::int64);
-    }
+    x = first_largest(at.g, x, axis);
     if (takes_last) x = at.plus(at.times(x, -1), static_cast<double>(count - 1));
     return at.flag("keepdims", true) ? x : without_axes(x, {axis});
+}
+
+/// It takes the largest element out again and again, so the results are always sorted.
+inline results import_top_k(const call& at) {
+    constexpr std::size_t most = 1024;
+    const std::size_t axis = at.axis(-1);
+    const std::size_t last = at.x().rank() - 1;
+    const tensor x = axis_moved(at.flow(), axis, last);
+    const std::size_t count = checked_extent(whole(at.number(1)));
+    if (count == 0 || count > std::min(x.shape[last], most))
+        fail("expected 1 to ", std::min(x.shape[last], most), " elements, found ", count);
+    // What is taken becomes minus infinity, below every key.
+    tensor keys =
+        at.apply("math.at_least",
+                 at.times(typed(x, element_type::float32), at.flag("largest", true) ? 1 : -1),
+                 value_setting(std::numeric_limits<float>::lowest()));
+    tensors values;
+    tensors places;
+    while (places.size() < count) {
+        places.push_back(first_largest(at.g, keys, last));
+        const tensor hot = at.compare(
+            "math.equal", places.back(),
+            tabulated({x.shape[last]}, element_type::int64, [](std::size_t i) { return i; }));
+        values.push_back(reduced(at.g, reduction::sum, at.where(hot, x, scalar(0)), {last}));
+        keys = at.where(hot, filled({}, -infinite<double>()), keys);
+    }
+    return tensors{axis_moved(concatenated(at.g, values, last), last, axis),
+                   axis_moved(concatenated(at.g, places, last), last, axis)};
 }
 
 inline tensor softmax_along(const call& at, const tensor& x, std::size_t axis,
