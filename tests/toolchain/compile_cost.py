@@ -2,6 +2,8 @@
 
 Machines differ by a factor of two, so time is measured against a yardstick: a small program that
 uses std::regex, compiled in the same run. Seconds are those of a machine that takes 3 for that.
+Other work on the machine only ever adds time, so a compilation that is over its limit is timed
+again, right after the yardstick, up to three times in all.
 """
 
 from pathlib import Path
@@ -14,12 +16,19 @@ FLAGS = [*COMPILER, *BASE_FLAGS, "-O2", "-march=native"]
 YARDSTICK = """#include <regex>
 int main(int, char** argv) { return std::regex_match(argv[0], std::regex{".*"}) ? 0 : 1; }
 """
-SLOWNESS = run(*FLAGS, write("yardstick.cpp", YARDSTICK), "-o", "program").seconds / 3
+
+
+def slowness() -> float:
+    return run(*FLAGS, write("yardstick.cpp", YARDSTICK), "-o", "program").seconds / 3
 
 
 def measure(check: Checks, name: str, most_seconds: int, *source: str | Path) -> None:
-    cost = run(*FLAGS, *source, "-o", "program")
-    seconds = cost.seconds / SLOWNESS
+    for _ in range(3):
+        factor = slowness()
+        cost = run(*FLAGS, *source, "-o", "program")
+        seconds = cost.seconds / factor
+        if seconds < most_seconds:
+            break
     check(
         seconds < most_seconds,
         f"{name}: {seconds:.1f} s ({cost.seconds:.1f} s here), under {most_seconds}",
