@@ -139,6 +139,14 @@ class Refusals(Importing):
         flags = input_flags(good)
         self.assertIn("same file", self.refusal("run", path, *flags, "--output", "input_0.npy"))
 
+    def test_a_computed_index_out_of_range_gives_nan(self) -> None:
+        for operation, table in (("Gather", WEIGHT), ("GatherElements", WEIGHT[:, :2])):
+            body = f"i = Add(x, one) y = {operation}(w, i)"
+            path = written(f"(int64[1,2] x) => (y) {{ {body} }}", w=table, one=1)
+            self.agrees(path, {"x": np.array([[2, -3]])})
+            (found,), _ = attempt(path, {"x": np.array([[2, 3]])}, 1)
+            self.assertTrue(np.isfinite(found[0, 0]).all() and np.isnan(found[0, 1]).all())
+
     def test_two_lengths_may_differ(self) -> None:
         body = "a = ReduceMax<axes=[1]>(x) b = ReduceMax<axes=[1]>(z) y = Add(a, b)"
         path = written(f"(float[N,S,1] x, float[N,T,1] z) => (y) {{ {body} }}")

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "nnet/io/onnx/import/arithmetic.hpp"
+#include "nnet/io/onnx/import/reduction.hpp"
 
 namespace nnet::detail::importing {
 
@@ -91,6 +92,15 @@ inline tensor one_hot(layer_graph& g, const tensor& places, std::size_t count) {
                       tabulated({count}, element_type::int64, [](std::size_t i) { return i; }));
 }
 
+/// NaN where no entry of `hot` is true, so that an index out of range cannot pass for a row of
+/// zeros.
+inline tensor unless_out_of_range(layer_graph& g, const tensor& rows, const tensor& hot) {
+    const arithmetic on{g};
+    const tensor found =
+        reduced(g, reduction::sum, typed(hot, element_type::float32), {hot.rank() - 1});
+    return on.multiply(rows, on.apply("math.reciprocal", found));
+}
+
 /// Looks through Where(x < bound, an index beyond the table, x), with which a file makes a runtime
 /// refuse negative indices.
 inline std::size_t unguarded(const layer_graph& g, std::size_t value, std::size_t rows) {
@@ -123,7 +133,8 @@ inline tensor looked_up(layer_graph& g, const tensor& table, tensor places) {
             g.add({"embedding", {g.add(fed)}, shape, {rows, width}, {}, {{"weight", table}}});
         return g.flow(made, places.shape + extents{width}, places.map.rows_of(width), table.type);
     }
-    return typed(matrix_product(g, one_hot(g, places, rows), table), table.type);
+    const tensor hot = one_hot(g, places, rows);
+    return typed(unless_out_of_range(g, matrix_product(g, hot, table), hot), table.type);
 }
 
 } // namespace nnet::detail::importing

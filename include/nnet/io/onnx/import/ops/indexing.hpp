@@ -144,11 +144,13 @@ inline results import_gather_elements(const call& at) {
     for (const std::size_t other : without(all_axes(x.rank()), axis))
         x = sliced(x, other, 0, places.shape[other]);
     const tensor choices = axis_moved(x, axis, x.rank() - 1);
-    const tensor chosen =
-        at.where(one_hot(at.g, places, x.shape[axis]),
-                 reshaped(choices, with(without(x.shape, axis), axis, 1) + extents{x.shape[axis]}),
-                 scalar(0));
-    return reshaped(reduced(at.g, reduction::sum, chosen, {x.rank()}), places.shape);
+    const tensor hot = one_hot(at.g, places, x.shape[axis]);
+    const tensor chosen = at.where(
+        hot, reshaped(choices, with(without(x.shape, axis), axis, 1) + extents{x.shape[axis]}),
+        scalar(0));
+    return reshaped(
+        unless_out_of_range(at.g, reduced(at.g, reduction::sum, chosen, {x.rank()}), hot),
+        places.shape);
 }
 
 inline results import_gather_nd(const call& at) {
