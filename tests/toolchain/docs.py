@@ -25,7 +25,7 @@ if "--cuda" in sys.argv:
     pages = [CUDA_PAGE]
     command = [NVCC, *NVCC_FLAGS, *MPI_FLAGS, "-c"]
 else:
-    pages = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - {CUDA_PAGE})]
+    pages = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/**/*.md")) - {CUDA_PAGE})]
     command = [*COMPILER, *BASE_FLAGS, *MPI_FLAGS, "-fsyntax-only"]
 
 # The pages' joined blocks all start with the same includes, which GCC then reads only once.
