@@ -1,4 +1,4 @@
-// Function attributes for the code that runs inside kernels.
+// Attributes and hints that each compiler spells in its own way.
 #pragma once
 
 #ifdef __CUDACC__
@@ -12,6 +12,23 @@
 #define NNET_ALWAYS_INLINE __attribute__((always_inline))
 #else
 #define NNET_ALWAYS_INLINE
+#endif
+
+// NNET_NOINLINE, NNET_COLD and NNET_FLATTEN go between [[ and ]]. NNET_UNROLL goes before a loop.
+// NNET_PREFETCH takes a locality: 3 for the first level of cache, and 2 for the second.
+#if defined(__GNUC__) || defined(__clang__)
+#define NNET_NOINLINE gnu::noinline
+#define NNET_COLD gnu::cold
+#define NNET_FLATTEN gnu::flatten
+#define NNET_PRAGMA(text) _Pragma(#text)
+#define NNET_UNROLL(times) NNET_PRAGMA(GCC unroll times)
+#define NNET_PREFETCH(address, locality) __builtin_prefetch(address, 0, locality)
+#else
+#define NNET_NOINLINE msvc::noinline
+#define NNET_COLD
+#define NNET_FLATTEN msvc::flatten
+#define NNET_UNROLL(times)
+#define NNET_PREFETCH(address, locality) static_cast<void>(address)
 #endif
 
 /// Marks a function that dissolves into the kernel that calls it, on any backend.
@@ -29,7 +46,7 @@
 #define NNET_END_SHARED_CODE
 #endif
 
-// These enclose code with `#pragma GCC unroll`. nvcc does not know it, but passes it on to the
+// These enclose code with NNET_UNROLL. nvcc does not know its pragma, but passes it on to the
 // host's compiler, which does.
 #ifdef __NVCC__
 #define NNET_BEGIN_UNROLLED_CODE _Pragma("nv_diagnostic push") _Pragma("nv_diag_suppress 1675")

@@ -8,6 +8,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "nnet/core/attributes.hpp"
+
 namespace nnet {
 
 /// The base of every exception from nnet. Its message says where, what was expected and what was
@@ -57,7 +59,7 @@ public:
                   const_cast<void*>(function));
           }} {}
 
-    [[gnu::noinline]] static std::string join(std::initializer_list<text_part> parts) {
+    [[NNET_NOINLINE]] static std::string join(std::initializer_list<text_part> parts) {
         std::ostringstream out;
         out.imbue(std::locale::classic());
         for (const text_part& part : parts) part.print_(out, part.value_);
@@ -75,7 +77,7 @@ private:
 };
 
 template <class Error>
-[[noreturn, gnu::cold, gnu::noinline]] void throw_joined(std::initializer_list<text_part> parts) {
+[[noreturn, NNET_COLD, NNET_NOINLINE]] void throw_joined(std::initializer_list<text_part> parts) {
     throw Error{text_part::join(parts)};
 }
 
@@ -87,7 +89,7 @@ std::string text(const Parts&... parts) {
 }
 
 template <class Error = argument_error, class... Parts>
-[[noreturn, gnu::cold]] void fail(const Parts&... parts) {
+[[noreturn, NNET_COLD]] void fail(const Parts&... parts) {
     throw_joined<Error>({parts...});
 }
 

@@ -7,6 +7,8 @@
 #include <cstddef>
 #include <initializer_list>
 
+#include "nnet/core/attributes.hpp"
+
 namespace nnet::detail {
 
 /// Its spare room holds default-constructed elements, so `T` needs that constructor.
@@ -18,17 +20,17 @@ public:
     constexpr lean_vector() = default;
 
     // NOLINTBEGIN(*-owning-memory): it is the owner
-    [[gnu::noinline]] constexpr explicit lean_vector(std::size_t count)
+    [[NNET_NOINLINE]] constexpr explicit lean_vector(std::size_t count)
         : first_{count == 0 ? nullptr : new T[count]()}, size_{count}, room_{count} {}
 
-    [[gnu::noinline]] constexpr ~lean_vector() { delete[] first_; }
+    [[NNET_NOINLINE]] constexpr ~lean_vector() { delete[] first_; }
     // NOLINTEND(*-owning-memory)
 
     constexpr lean_vector(std::size_t count, const T& value) : lean_vector(count) {
         for (std::size_t i = 0; i < size_; ++i) first_[i] = value;
     }
 
-    [[gnu::noinline]] constexpr lean_vector(const T* first, const T* last)
+    [[NNET_NOINLINE]] constexpr lean_vector(const T* first, const T* last)
         : lean_vector(static_cast<std::size_t>(last - first)) {
         for (std::size_t i = 0; i < size_; ++i) first_[i] = first[i];
     }
@@ -78,7 +80,7 @@ public:
     constexpr void pop_back() { first_[--size_] = T{}; }
     constexpr void clear() { resize(0); }
 
-    [[gnu::noinline]] constexpr void resize(std::size_t count) {
+    [[NNET_NOINLINE]] constexpr void resize(std::size_t count) {
         if (count > room_) move_to(count);
         while (size_ > count) pop_back();
         size_ = count;
@@ -99,7 +101,7 @@ private:
         other.first_ = first, other.size_ = size, other.room_ = room;
     }
 
-    [[gnu::noinline]] constexpr void move_to(std::size_t room) {
+    [[NNET_NOINLINE]] constexpr void move_to(std::size_t room) {
         lean_vector larger(room);
         larger.size_ = size_;
         for (std::size_t i = 0; i < size_; ++i) larger.first_[i] = static_cast<T&&>(first_[i]);

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "nnet/core/attributes.hpp"
 #include "nnet/core/buffer.hpp"
 #include "nnet/core/error.hpp"
 #include "nnet/core/extent.hpp"
@@ -46,7 +47,7 @@ public:
         : shape_{rows, columns}, values_(detail::checked_size(shape_), value) {}
 
     /// Inlined, GCC 12.2 with AVX-512 copies a constant row such as {2, 2, 0, 0} as {2, 2, 2, 2}.
-    [[gnu::noinline]] matrix(std::initializer_list<std::initializer_list<T>> rows)
+    [[NNET_NOINLINE]] matrix(std::initializer_list<std::initializer_list<T>> rows)
         : matrix(rows.size(), rows.size() == 0 ? 0 : rows.begin()->size()) {
         for (T* next = data(); const auto& row : rows) {
             if (row.size() != shape_.columns)

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "nnet/backend/backend.hpp"
+#include "nnet/core/attributes.hpp"
 #include "nnet/core/buffer.hpp"
 #include "nnet/core/lean_vector.hpp"
 #include "nnet/core/matrix.hpp"
@@ -126,7 +127,7 @@ private:
             for (std::size_t byte = 0;
                  i + ahead < order.size() && byte < std::min(bytes, 4 * cache_line);
                  byte += cache_line)
-                __builtin_prefetch(&from(order[i + ahead], byte / sizeof(Element)));
+                NNET_PREFETCH(&from(order[i + ahead], byte / sizeof(Element)), 3);
             std::memcpy(&to(i, 0), &from(order[i], 0), bytes);
         }
     }

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 
+#include "nnet/core/attributes.hpp"
 #include "nnet/exec/gradient_consumer.hpp"
 #include "nnet/exec/pass_context.hpp"
 #include "nnet/exec/schedule.hpp"
@@ -12,7 +13,7 @@ namespace nnet::detail {
 
 /// Runs the steps that the schedule has selected for a phase. Only derivatives ever clear a value.
 template <bool Clears, class Backend>
-[[gnu::noinline]] void run_phase(pass_context<Backend> here, std::size_t phase) {
+[[NNET_NOINLINE]] void run_phase(pass_context<Backend> here, std::size_t phase) {
     if (here.rows() == 0) return;
     for (const schedule_step& step : here.plan().steps(phase)) {
         if (step.cleared == no_index) {

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "nnet/backend/backend.hpp"
+#include "nnet/core/attributes.hpp"
 #include "nnet/core/function_ref.hpp"
 #include "nnet/exec/update.hpp"
 #include "nnet/expr/program.hpp"
@@ -71,7 +72,7 @@ struct gradient_consumer {
         update->apply({term.slot, 1}, [to](const tensor_slot& /*slot*/) { return view{to}; });
     }
 
-    [[gnu::noinline]] void take_product(kernels& on, const gradient_term& term, factor<scalar> a,
+    [[NNET_NOINLINE]] void take_product(kernels& on, const gradient_term& term, factor<scalar> a,
                                         factor<scalar> b) const {
         if (sums == nullptr) {
             update->optimiser->multiply(*update, on, *term.slot, a, b);
@@ -81,7 +82,7 @@ struct gradient_consumer {
         announce(term);
     }
 
-    [[gnu::noinline]] void take_column_sums(kernels& on, const gradient_term& term,
+    [[NNET_NOINLINE]] void take_column_sums(kernels& on, const gradient_term& term,
                                             view terms) const {
         if (sums == nullptr) return update->optimiser->sum_columns(*update, on, *term.slot, terms);
         on.sum_columns(terms.shape(), as_tree(terms),

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "nnet/core/attributes.hpp"
 #include "nnet/core/extent.hpp"
 #include "nnet/core/lean_vector.hpp"
 #include "nnet/exec/buffer_pool.hpp"
@@ -34,7 +35,7 @@ public:
     std::size_t size = 0;
     std::size_t input_room = 0; ///< The size of value 0's buffer.
 
-    [[gnu::noinline]] memory_map(const schedule& plan, std::size_t rows, std::size_t site)
+    [[NNET_NOINLINE]] memory_map(const schedule& plan, std::size_t rows, std::size_t site)
         : values(plan.ops.values.size()), saved(plan.ops.network->layers.size()), rows_{rows} {
         const graph& network = *plan.ops.network;
         for (std::size_t layer = 0; layer < saved.size(); ++layer) {

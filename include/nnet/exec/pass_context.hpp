@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "nnet/backend/backend.hpp"
+#include "nnet/core/attributes.hpp"
 #include "nnet/core/matrix_view.hpp"
 #include "nnet/core/random.hpp"
 #include "nnet/exec/gradient_consumer.hpp"
@@ -103,7 +104,7 @@ struct pass_context {
 
     // Values. Each is empty if the schedule does not store it, and has a row for each image.
 
-    [[gnu::noinline, nodiscard]] view value(std::size_t index) const {
+    [[NNET_NOINLINE, nodiscard]] view value(std::size_t index) const {
         return index == no_index ? view{} : all->value(index, rows());
     }
 
@@ -128,7 +129,7 @@ struct pass_context {
 
     // The inputs and outputs of a node.
 
-    [[gnu::noinline, nodiscard]] const_view input(const op_node& of, std::size_t index) const {
+    [[NNET_NOINLINE, nodiscard]] const_view input(const op_node& of, std::size_t index) const {
         const operand part = of.inputs[index];
         if (!part) return {};
         if (!ops().in_workspace(part)) return parameters->view(ops().slot_of(part));
@@ -145,7 +146,7 @@ struct pass_context {
     }
 
     /// It is empty if the pass has no use for it.
-    [[gnu::noinline, nodiscard]] view output(const op_node& of, std::size_t index) const {
+    [[NNET_NOINLINE, nodiscard]] view output(const op_node& of, std::size_t index) const {
         if (!wants(of, index)) return {};
         return columns_of(all->value(of.outputs[index].value, rows()), of.outputs[index]);
     }
@@ -164,7 +165,7 @@ struct pass_context {
     }
 
     /// Some matrix of that shape, for a kernel that loads one and has no use for it.
-    [[gnu::noinline, nodiscard]] const_view any_matrix(const op_node& of) const {
+    [[NNET_NOINLINE, nodiscard]] const_view any_matrix(const op_node& of) const {
         for (std::size_t index = 0; index < of.inputs.size(); ++index)
             if (ops().in_workspace(of.inputs[index]) &&
                 of.inputs[index].count == output_shape(of).columns)
@@ -174,7 +175,7 @@ struct pass_context {
 
     // What layers are handed.
 
-    [[gnu::noinline, nodiscard]] detail::noise noise(std::size_t layer) const {
+    [[NNET_NOINLINE, nodiscard]] detail::noise noise(std::size_t layer) const {
         return {{},
                 step_key[layer],
                 first_row * network().rows(layer + 1),
@@ -187,7 +188,7 @@ struct pass_context {
     }
 
     /// The node's inputs are the gradient of the layer's output, its input and its output.
-    [[gnu::noinline, nodiscard]] backward_pass<Backend>
+    [[NNET_NOINLINE, nodiscard]] backward_pass<Backend>
     backward_pass_of(const op_node& of, view input_gradient) const {
         const forward_pass<Backend> before = pass_with(of.layer, input(of, 1), {});
         return {before.backend,   before.input, input(of, 2),   before.saved, before.parameters,
@@ -195,7 +196,7 @@ struct pass_context {
                 before.constants, before.times, filter,         of.layer};
     }
 
-    [[gnu::noinline, nodiscard]] forward_pass<Backend> pass_with(std::size_t layer, const_view in,
+    [[NNET_NOINLINE, nodiscard]] forward_pass<Backend> pass_with(std::size_t layer, const_view in,
                                                                  view out) const {
         return {backend(),
                 in,

@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "nnet/core/attributes.hpp"
 #include "nnet/core/error.hpp"
 #include "nnet/core/lean_vector.hpp"
 #include "nnet/exec/fusion.hpp"
@@ -50,7 +51,7 @@ public:
     lean_vector<kernel_call> calls; ///< Phase after phase.
 
     /// `forward` has been compiled for at least that order.
-    [[gnu::noinline]] schedule(op_graph forward, const schedule_options& wanted)
+    [[NNET_NOINLINE]] schedule(op_graph forward, const schedule_options& wanted)
         : ops{std::move(forward)}, options{wanted} {
         differentiate();
         kept_.resize(ops.values.size());
@@ -209,7 +210,7 @@ private:
         if (phases_[phase].is_stale) prune(phase);
     }
 
-    [[gnu::noinline]] void prune(std::size_t phase) {
+    [[NNET_NOINLINE]] void prune(std::size_t phase) {
         for (phase_state& later : std::span{phases_}.subspan(phase)) later.is_stale = true;
         const auto in_phase = [&](std::size_t index) {
             return index != no_index && ops.nodes[index].phase == phase;

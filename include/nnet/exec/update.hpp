@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "nnet/backend/backend.hpp"
+#include "nnet/core/attributes.hpp"
 #include "nnet/core/function_ref.hpp"
 #include "nnet/exec/optimiser_memory.hpp"
 #include "nnet/expr/functions.hpp"
@@ -102,7 +103,7 @@ struct parameter_update {
         }
     }
 
-    [[gnu::noinline, nodiscard]] tensor_update<scalar> tensor(const tensor_slot& slot) const {
+    [[NNET_NOINLINE, nodiscard]] tensor_update<scalar> tensor(const tensor_slot& slot) const {
         const training_options& own = set->options[slot.layer];
         const parameter_role role = slot.declared.role;
         tensor_update<scalar> made{
@@ -118,7 +119,7 @@ struct parameter_update {
     }
 
     /// Updates the tensors that train, and for which `gradient_of` gives a view.
-    [[gnu::noinline]] void
+    [[NNET_NOINLINE]] void
     apply(std::span<const tensor_slot> slots,
           typename any_optimiser<Backend>::gradient_finder gradient_of) const {
         const auto takes = [&](const tensor_slot& slot) {
@@ -142,7 +143,7 @@ struct parameter_update {
     }
 
     /// Follows a tensor's update.
-    [[gnu::noinline]] void limit_norm(const tensor_slot& slot) const {
+    [[NNET_NOINLINE]] void limit_norm(const tensor_slot& slot) const {
         if (slot.declared.role != parameter_role::weight) return;
         const float own = set->options[slot.layer].max_norm;
         const float limit = own == 0 ? optimiser->max_norm() : own;

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "nnet/core/attributes.hpp"
 #include "nnet/core/error.hpp"
 #include "nnet/core/extent.hpp"
 #include "nnet/core/lean_vector.hpp"
@@ -37,7 +38,7 @@ public:
         check_all_used();
     }
 
-    [[gnu::noinline]] void declare(std::string_view name, parameter_role role, shape size,
+    [[NNET_NOINLINE]] void declare(std::string_view name, parameter_role role, shape size,
                                    std::optional<initial_values> initial) {
         if (name.empty() || std::ranges::count(parameters, name, &parameter::name) > 0)
             fail("expected a name of its own for each parameter, found \"", name, '"');
@@ -73,18 +74,18 @@ private:
         return *std::ranges::find(parameters, name, &parameter::name);
     }
 
-    [[gnu::noinline]] void note(std::string_view name, std::size_t first, std::size_t count) {
+    [[NNET_NOINLINE]] void note(std::string_view name, std::size_t first, std::size_t count) {
         for (const char letter : name) form = form[static_cast<std::uint8_t>(letter)];
         form = form[first][count];
     }
 
-    [[gnu::noinline]] void write(std::string_view name, const char* complaint) {
+    [[NNET_NOINLINE]] void write(std::string_view name, const char* complaint) {
         if (std::ranges::count(written_, name) > 0) fail('"', name, complaint);
         written_.push_back(name);
         note(name, 0, 0);
     }
 
-    [[gnu::noinline]] void begin_product(std::string_view weight, std::size_t inputs) {
+    [[NNET_NOINLINE]] void begin_product(std::string_view weight, std::size_t inputs) {
         write(weight, "\" serves two products; to tie weights, use nnet::shared layers");
         const shape size = find(weight).shape;
         if (inputs != size.columns)
@@ -105,7 +106,7 @@ private:
         });
     }
 
-    [[gnu::noinline]] void read(std::string_view name, std::size_t own, std::size_t width,
+    [[NNET_NOINLINE]] void read(std::string_view name, std::size_t own, std::size_t width,
                                 bool uses) {
         if (own != width) fail("a formula joins values of the widths ", own, " and ", width);
         if (uses) used_.push_back(name);
@@ -121,7 +122,7 @@ private:
         note(slice.product, slice.first, slice.count);
     }
 
-    [[gnu::noinline]] void check_all_used() const {
+    [[NNET_NOINLINE]] void check_all_used() const {
         for (const parameter& own : parameters) {
             if (own.role == parameter_role::weight && std::ranges::count(written_, own.name) == 0)
                 fail("no matmul uses the weight \"", own.name, '"');

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "nnet/core/attributes.hpp"
 #include "nnet/core/lean_vector.hpp"
 #include "nnet/graph/op_graph.hpp"
 
@@ -28,7 +29,7 @@ enum class can_add : std::uint8_t {
 class gradient_builder {
 public:
     /// Adds a phase that starts from the gradients of `results`.
-    [[gnu::noinline]] static void differentiate(op_graph& ops,
+    [[NNET_NOINLINE]] static void differentiate(op_graph& ops,
                                                 std::span<const std::size_t> results) {
         gradient_builder builder{ops, ops.gradients.emplace_back()};
         for (const std::size_t value : results) builder.gradient(ops.whole(value));
@@ -56,7 +57,7 @@ public:
     }
 
     /// To read, or for a parameter, to write. One that nothing writes is zero.
-    [[gnu::noinline]] operand gradient(operand of) {
+    [[NNET_NOINLINE]] operand gradient(operand of) {
         if (!of) return {};
         if (!has_gradient(of)) {
             op_value made = ops_->values[of.value];
@@ -70,7 +71,7 @@ public:
 
     /// Where the next node writes its term of an input's gradient. If it cannot add to other terms,
     /// that is a new value, and a copy follows the node.
-    [[gnu::noinline]] operand term(operand of, can_add adds) {
+    [[NNET_NOINLINE]] operand term(operand of, can_add adds) {
         if (!of) return {};
         const operand sum = gradient(of);
         const bool whole = ops_->is_whole(of);
@@ -90,7 +91,7 @@ public:
 
     /// Where a node adds its term of a bias or a gain for each row. `column_sum` then adds the rows
     /// up. A statistic has no gradient, and gives nothing.
-    [[gnu::noinline]] operand row_term(operand tensor, operand rows_of, const op_kind* column_sum) {
+    [[NNET_NOINLINE]] operand row_term(operand tensor, operand rows_of, const op_kind* column_sum) {
         if (ops_->slot_of(tensor).declared.role == parameter_role::statistic) return {};
         const operand sum = gradient(tensor);
         for (const op_node& waiting : parameter_nodes_)
@@ -101,14 +102,14 @@ public:
         return terms;
     }
 
-    [[gnu::noinline]] void add(const op_node& node) {
+    [[NNET_NOINLINE]] void add(const op_node& node) {
         add_one(node);
         for (const op_node& waiting : copies_) add_one(waiting);
         copies_.clear();
     }
 
     /// The node follows all the others of its layer, since it may update what they read.
-    [[gnu::noinline]] void add_for_parameters(const op_node& node) {
+    [[NNET_NOINLINE]] void add_for_parameters(const op_node& node) {
         if (phase() > 0) parameter_nodes_.push_back(node);
     }
 

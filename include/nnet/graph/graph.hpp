@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "nnet/core/attributes.hpp"
 #include "nnet/core/error.hpp"
 #include "nnet/core/extent.hpp"
 #include "nnet/core/lean_vector.hpp"
@@ -320,7 +321,7 @@ void check_own_settings(const Layer& layer, [[maybe_unused]] const layer_info& i
 
 /// Runs those checks, and says which layer complained.
 template <class Layer>
-[[gnu::noinline]] void check_layer(const graph& network, std::size_t index, const Layer& layer) {
+[[NNET_NOINLINE]] void check_layer(const graph& network, std::size_t index, const Layer& layer) {
     try {
         check_own_settings(layer, network.layers[index]);
     } catch (const argument_error& fault) {

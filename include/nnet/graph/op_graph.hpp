@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "nnet/core/attributes.hpp"
 #include "nnet/core/lean_vector.hpp"
 #include "nnet/graph/graph.hpp"
 
@@ -212,7 +213,7 @@ struct op_graph {
         return slot ? whole(network->layers.size() + 1 + *slot) : operand{};
     }
 
-    [[gnu::noinline]] operand add_value(const op_value& value) {
+    [[NNET_NOINLINE]] operand add_value(const op_value& value) {
         values.push_back(value);
         return whole(values.size() - 1);
     }
@@ -233,7 +234,7 @@ struct op_graph {
         return add_value(sent);
     }
 
-    [[gnu::noinline]] void add(const op_node& given) {
+    [[NNET_NOINLINE]] void add(const op_node& given) {
         op_node& node = nodes.emplace_back() = given;
         if (node.site == no_index) node.site = network->nodes[node.layer].site;
         node.phase = phase_count() - 1;

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "nnet/core/attributes.hpp"
 #include "nnet/core/error.hpp"
 #include "nnet/core/pack.hpp"
 #include "nnet/graph/graph.hpp"
@@ -65,7 +66,7 @@ inline void check_fit(const tensor_file& file, const architecture& found, const 
 }
 
 template <class Layer>
-[[gnu::noinline]] void record_settings(const Layer& layer, setting_values& values) {
+[[NNET_NOINLINE]] void record_settings(const Layer& layer, setting_values& values) {
     for (const auto& entry : settings_of<Layer>())
         values[std::string{entry.name}] = layer.*entry.value;
 }
@@ -77,7 +78,7 @@ inline float take_setting(setting_values& values, std::string_view name) {
 }
 
 template <class Layer>
-[[gnu::noinline]] void restore_settings(Layer& layer, const architecture& found,
+[[NNET_NOINLINE]] void restore_settings(Layer& layer, const architecture& found,
                                         const graph& network, std::size_t index) {
     blaming(network.title(index), [&] {
         setting_values unused = found.layers[index].settings;

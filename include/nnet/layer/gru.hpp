@@ -5,6 +5,7 @@
 #include <cstddef>
 
 #include "nnet/backend/backend.hpp"
+#include "nnet/core/attributes.hpp"
 #include "nnet/expr/program.hpp"
 #include "nnet/layer/layer.hpp"
 #include "nnet/layer/recurrence.hpp"
@@ -50,7 +51,7 @@ auto gru_step(auto r, auto z, auto n, auto past_r, auto past_z, auto past_n, aut
 }
 
 template <class Backend, class T>
-[[gnu::noinline]] void forward_gru(const forward_pass<Backend>& pass, const timeline<T>& time) {
+[[NNET_NOINLINE]] void forward_gru(const forward_pass<Backend>& pass, const timeline<T>& time) {
     auto& kernels = kernels_of(pass.backend);
     const std::size_t width = pass.output.columns();
     carver<T> cut{pass.saved};
@@ -91,7 +92,7 @@ auto backward_gru_gates(const timeline<T>& time, const gru_memory<T>& all, std::
 }
 
 template <class Backend, class T>
-[[gnu::noinline]] void gru_through_time(const backward_pass<Backend>& pass, const timeline<T>& time,
+[[NNET_NOINLINE]] void gru_through_time(const backward_pass<Backend>& pass, const timeline<T>& time,
                                         const gru_memory<T>& all) {
     auto& kernels = kernels_of(pass.backend);
     const auto kept = time.at(all.kept_slope, 0);

@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include "nnet/backend/backend.hpp"
+#include "nnet/core/attributes.hpp"
 #include "nnet/expr/program.hpp"
 #include "nnet/layer/layer.hpp"
 #include "nnet/layer/recurrence.hpp"
@@ -67,7 +68,7 @@ struct lstm_cell {
     }
 
     template <class Backend, class T>
-    [[gnu::noinline]] void forward(const forward_pass<Backend>& pass,
+    [[NNET_NOINLINE]] void forward(const forward_pass<Backend>& pass,
                                    const timeline<T>& time) const {
         auto& kernels = kernels_of(pass.backend);
         carver<T> cut{pass.saved};
@@ -104,7 +105,7 @@ struct lstm_cell {
     }
 
     template <class Backend, class T, class Take>
-    [[gnu::noinline]] void backward(const backward_pass<Backend>& pass, const timeline<T>& time,
+    [[NNET_NOINLINE]] void backward(const backward_pass<Backend>& pass, const timeline<T>& time,
                                     const Take& take) const {
         auto& kernels = kernels_of(pass.backend);
         carver<T> cut{pass.saved};
@@ -164,7 +165,7 @@ private:
     }
 
     template <class Backend, class T>
-    [[gnu::noinline]] void through_time(const backward_pass<Backend>& pass, const timeline<T>& time,
+    [[NNET_NOINLINE]] void through_time(const backward_pass<Backend>& pass, const timeline<T>& time,
                                         const memory<T>& all) const {
         auto& kernels = kernels_of(pass.backend);
         T* spare = time.spare;

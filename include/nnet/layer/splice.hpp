@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "nnet/backend/backend.hpp"
+#include "nnet/core/attributes.hpp"
 #include "nnet/core/error.hpp"
 #include "nnet/core/extent.hpp"
 #include "nnet/expr/frames.hpp"
@@ -70,7 +71,7 @@ struct splicing {
     }
 
     template <class Backend, class T>
-    [[gnu::noinline]] static void forward(const forward_pass<Backend>& pass,
+    [[NNET_NOINLINE]] static void forward(const forward_pass<Backend>& pass,
                                           const timeline<T>& time) {
         auto& kernels = kernels_of(pass.backend);
         const std::size_t width = pass.input.columns();
@@ -98,7 +99,7 @@ struct splicing {
     }
 
     template <class Backend, class T>
-    [[gnu::noinline]] static void backward(const backward_pass<Backend>& pass,
+    [[NNET_NOINLINE]] static void backward(const backward_pass<Backend>& pass,
                                            const timeline<T>& time, const auto& /*take*/) {
         auto& kernels = kernels_of(pass.backend);
         const auto sum = pass.input_gradient;

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "nnet/backend/cpu/cpu.hpp"
+#include "nnet/core/attributes.hpp"
 #include "nnet/core/error.hpp"
 #include "nnet/model/frozen_runner.hpp"
 #include "nnet/model/model.hpp"
@@ -82,7 +83,7 @@ public:
 private:
     friend detail::access;
 
-    [[noreturn, gnu::noinline]] static void refuse(bool moved_from) {
+    [[noreturn, NNET_NOINLINE]] static void refuse(bool moved_from) {
         detail::fail("the workspace was ",
                      moved_from ? "moved from" : "made for another frozen model");
     }

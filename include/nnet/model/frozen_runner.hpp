@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "nnet/backend/cpu/frozen_cpu.hpp"
+#include "nnet/core/attributes.hpp"
 #include "nnet/core/buffer.hpp"
 #include "nnet/exec/folding.hpp"
 #include "nnet/exec/stream_state.hpp"
@@ -96,13 +97,13 @@ public:
         }
     }
 
-    [[gnu::noinline]] auto forward_anew(const inputs<float>& given, const auto&... rest) {
+    [[NNET_NOINLINE]] auto forward_anew(const inputs<float>& given, const auto&... rest) {
         last_.reset();
         return parts->model.forward(given, work_, rest...);
     }
 
 private:
-    [[gnu::noinline]] result forward_scheduled(const inputs<float>& given,
+    [[NNET_NOINLINE]] result forward_scheduled(const inputs<float>& given,
                                                const row_info<float>& info) {
         if (!is_plain_row(given, info)) return forward_anew(given, info);
         if constexpr (model_traits<Model>::network::has_tables) {
@@ -152,7 +153,7 @@ private:
         return same;
     }
 
-    [[gnu::noinline]] result record(const row_info<float>& info) {
+    [[NNET_NOINLINE]] result record(const row_info<float>& info) {
         calls_.clear();
         kernels().recorder = &calls_;
         const std::unique_ptr<frozen_kernels, stop_recording> at_exit{&kernels()};

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "nnet/backend/cpu/denormals.hpp"
+#include "nnet/core/attributes.hpp"
 #include "nnet/core/buffer.hpp"
 #include "nnet/exec/inlined/inlined_pass.hpp"
 #include "nnet/exec/stream_state.hpp"
@@ -81,7 +82,7 @@ private:
                std::less{}(rows.data(), results_.data() + results_.size());
     }
 
-    [[gnu::noinline]] void run_streams(matrix_view<const float> input, stream_state<cpu>* state,
+    [[NNET_NOINLINE]] void run_streams(matrix_view<const float> input, stream_state<cpu>* state,
                                        std::span<const std::uint8_t> resets) {
         if (!afresh_) return pass_.run_stream(input, outputs_, 1, {});
         if (state == nullptr) (state = &*afresh_)->reset();

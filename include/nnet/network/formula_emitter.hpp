@@ -8,6 +8,7 @@
 #include <string_view>
 #include <utility>
 
+#include "nnet/core/attributes.hpp"
 #include "nnet/core/lean_vector.hpp"
 #include "nnet/graph/op_graph.hpp"
 #include "nnet/graph/ops/formula.hpp"
@@ -62,7 +63,7 @@ protected:
     [[nodiscard]] op_graph& ops() const { return *ops_; }
     [[nodiscard]] std::size_t layer() const { return layer_; }
 
-    [[gnu::noinline, nodiscard]] operand tensor(std::string_view name) const {
+    [[NNET_NOINLINE, nodiscard]] operand tensor(std::string_view name) const {
         const graph& network = *ops_->network;
         std::size_t index = 0;
         while (network.layers[layer_].parameters[index].name != name) ++index;
@@ -79,7 +80,7 @@ protected:
         return ops_->add_value_like(ops_->output_of(layer_), width);
     }
 
-    [[gnu::noinline]] void add_product(const op_kind* product, operand x, std::string_view name) {
+    [[NNET_NOINLINE]] void add_product(const op_kind* product, operand x, std::string_view name) {
         const operand weight = tensor(name);
         ops_->add({.kind = product,
                    .layer = layer_,
@@ -91,7 +92,7 @@ protected:
 
     /// Makes `value + bias` the layer's output. A product that nothing else reads takes the bias
     /// and writes there itself, which leaves its epilogue free for the next layer.
-    [[gnu::noinline]] void set_output(const op_kind* copy, operand value, operand bias) {
+    [[NNET_NOINLINE]] void set_output(const op_kind* copy, operand value, operand bias) {
         if (!bias) bias = ops_->lent_bias(layer_);
         op_node* product = nullptr;
         bool has_readers = false;
@@ -113,7 +114,7 @@ protected:
     }
 
 private:
-    [[gnu::noinline, nodiscard]] operand result_of(std::string_view product) const {
+    [[NNET_NOINLINE, nodiscard]] operand result_of(std::string_view product) const {
         for (const op_node& node : std::span{ops_->nodes}.subspan(first_node_))
             if (node.kind->is_product && node.name == product) return node.outputs[0];
         return ops_->input_of(layer_);

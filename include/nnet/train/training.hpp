@@ -13,6 +13,7 @@
 #include <string>
 #include <utility>
 
+#include "nnet/core/attributes.hpp"
 #include "nnet/core/error.hpp"
 #include "nnet/core/floats.hpp"
 #include "nnet/core/lean_vector.hpp"
@@ -206,7 +207,7 @@ struct training {
     }
 
     /// Touches nothing of the trainer's but the optimiser's state, so threads may call it at once.
-    [[gnu::noinline]] verdict step_on(stepper<Backend>& which, std::size_t step,
+    [[NNET_NOINLINE]] verdict step_on(stepper<Backend>& which, std::size_t step,
                                       const any_batch<Backend>& rows, step_header all,
                                       double factor) {
         const model_view<Backend> view = model.view();
@@ -225,7 +226,7 @@ struct training {
 
     /// One synchronous step, with the rows of all the processes that sum their gradients. It takes
     /// none if they have no rows, or if any wants to `stop`. Padding does not count.
-    [[gnu::noinline]] step_header step(const any_batch<Backend>& rows, bool stop = false) {
+    [[NNET_NOINLINE]] step_header step(const any_batch<Backend>& rows, bool stop = false) {
         // All that may throw comes before the step headers are exchanged, so the others hear of it.
         report_device_fault();
         prepare();
@@ -279,7 +280,7 @@ struct training {
     }
 
     /// Moves the sums of the steps since the last call to the statistics.
-    [[gnu::noinline]] void collect(process_group<Backend>* summing = nullptr) {
+    [[NNET_NOINLINE]] void collect(process_group<Backend>* summing = nullptr) {
         const std::span<loss_sums> sums = collected;
         std::ranges::fill(sums, loss_sums{});
         const auto take = [&](stepper<Backend>& from) {

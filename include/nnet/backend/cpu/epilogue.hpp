@@ -28,7 +28,7 @@ struct block {
 /// The matrices that an epilogue reads and writes.
 class touched_views {
 public:
-    [[gnu::noinline]] void note(matrix_view<const float> view) {
+    [[NNET_NOINLINE]] void note(matrix_view<const float> view) {
         for (const matrix_view<const float>& known : std::span{views_}.first(count_))
             if (known.data() == view.data()) return;
         if (view.data() != nullptr && count_ < views_.size()) views_[count_++] = view;

@@ -54,15 +54,15 @@ NNET_ALWAYS_INLINE inline void multiply_fixed_tile(const Left& left, std::size_t
     constexpr std::size_t ways =
         std::bit_floor(std::max<std::size_t>(std::min(divide_up(8, tile), Left::width / 2), 1));
     std::array<float_vector, ways * tile> sums; // NOLINT(*-member-init): set below
-#pragma GCC unroll 32
+    NNET_UNROLL(32)
     for (std::size_t i = 0; i < ways * tile; ++i)
         sums[i] = i < tile ? start(i / Vectors, First + i % Vectors) : hn::Zero(float_tag{});
     for (std::size_t tap = 0; tap < Left::taps; ++tap) {
         std::array<const float*, Rows> x; // NOLINT(*-member-init): set below
-#pragma GCC unroll 4
+        NNET_UNROLL(4)
         for (std::size_t r = 0; r < Rows; ++r) x[r] = left.row(first_row + r, tap);
         const auto add = [&](std::size_t k, std::size_t way) NNET_ALWAYS_INLINE {
-#pragma GCC unroll 32
+            NNET_UNROLL(32)
             for (std::size_t i = 0; i < tile; ++i)
                 sums[way * tile + i] =
                     ieee::multiply_add(hn::Set(float_tag{}, x[i / Vectors][k + way]),
@@ -71,18 +71,18 @@ NNET_ALWAYS_INLINE inline void multiply_fixed_tile(const Left& left, std::size_t
         };
         constexpr std::size_t whole = Left::width - Left::width % ways;
         for (std::size_t k = 0; k < whole; k += ways) {
-#pragma GCC unroll 8
+            NNET_UNROLL(8)
             for (std::size_t way = 0; way < ways; ++way) add(k, way);
         }
-#pragma GCC unroll 8
+        NNET_UNROLL(8)
         for (std::size_t way = 0; way != Left::width - whole; ++way) add(whole, way);
     }
     unroll<std::countr_zero(ways)>([&](auto round) NNET_ALWAYS_INLINE {
         constexpr std::size_t half = (ways >> (round() + 1)) * tile;
-#pragma GCC unroll 32
+        NNET_UNROLL(32)
         for (std::size_t i = 0; i < half; ++i) sums[i] = ieee::add(sums[i], sums[half + i]);
     });
-#pragma GCC unroll 32
+    NNET_UNROLL(32)
     for (std::size_t i = 0; i < tile; ++i) finish(i / Vectors, First + i % Vectors, sums[i]);
 }
 

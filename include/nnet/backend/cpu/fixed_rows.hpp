@@ -87,7 +87,7 @@ NNET_ALWAYS_INLINE inline float_vector vector_at(const auto& row) {
 /// constant. Only the last vector has code of its own.
 template <std::size_t Width>
 NNET_ALWAYS_INLINE inline void for_each_vector(const auto& visit) {
-#pragma GCC unroll 4
+    NNET_UNROLL(4)
     for (std::size_t index = 0; index != Width / lane_count; ++index)
         visit(index, index_constant<lane_count>{});
     if constexpr (Width % lane_count > 0)

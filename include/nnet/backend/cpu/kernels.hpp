@@ -13,6 +13,7 @@
 #include "nnet/backend/cpu/product.hpp"
 #include "nnet/backend/cpu/vector_lanes.hpp"
 #include "nnet/backend/host_memory.hpp"
+#include "nnet/core/attributes.hpp"
 #include "nnet/core/extent.hpp"
 #include "nnet/core/function_ref.hpp"
 #include "nnet/core/lean_vector.hpp"
@@ -177,7 +178,7 @@ private:
         return std::clamp<std::size_t>(worthwhile, 1, threads());
     }
 
-    [[gnu::noinline]] void map_blocks(shape size, bool whole_rows, function_ref<void(block)> run,
+    [[NNET_NOINLINE]] void map_blocks(shape size, bool whole_rows, function_ref<void(block)> run,
                                       std::size_t reads = 1) const {
         const std::size_t tasks = tasks_for(size.size() * reads / elements_per_task);
         const std::size_t across = whole_rows || size.rows >= tasks ? 1 : tasks;
@@ -185,7 +186,7 @@ private:
         share(grid.size(), [&](std::size_t index, std::size_t /*worker*/) { run(grid[index]); });
     }
 
-    [[gnu::noinline]] void
+    [[NNET_NOINLINE]] void
     map_epilogue(shape size, matrix_view<const float> results, const void* program,
                  void (*run)(const void*, const strip_epilogue::results&, const block&)) const {
         map_blocks(size, false, [&](block part) {
@@ -194,7 +195,7 @@ private:
         });
     }
 
-    [[gnu::noinline]] void share_erased(std::size_t count, const void* task,
+    [[NNET_NOINLINE]] void share_erased(std::size_t count, const void* task,
                                         void (*call)(const void*, std::size_t, std::size_t)) const {
         const auto flushed = [task, call](std::size_t index, std::size_t worker) {
             const flush_denormals mode;
@@ -206,7 +207,7 @@ private:
 
     /// Threads divide a layer's outputs, so that each updates the weights that it packs. Those are
     /// the rows of a weight gradient, whose left side is transposed, and else the columns.
-    [[gnu::noinline]] void multiply(const product& job) {
+    [[NNET_NOINLINE]] void multiply(const product& job) {
         const product_size size{job.a.rows(), job.b.columns(), job.a.columns()};
         if (size.rows == 0 || size.columns == 0) return;
         products_->check_instruction_set();

@@ -22,27 +22,27 @@ NNET_ALWAYS_INLINE inline void multiply_row_panel(const float* x, std::size_t wo
     constexpr float_tag tag;
     constexpr std::size_t ways = 8 / Vectors;
     std::array<float_vector, ways * Vectors> parts; // NOLINT(*-member-init): set below
-#pragma GCC unroll 8
+    NNET_UNROLL(8)
     for (float_vector& part : parts) part = hn::Zero(tag);
     const auto add = [&](std::size_t way) NNET_ALWAYS_INLINE {
         const float_vector left = hn::Set(tag, *x++);
-#pragma GCC unroll 4
+        NNET_UNROLL(4)
         for (std::size_t v = way * Vectors; v < (way + 1) * Vectors; ++v, panel += lane_count)
             parts[v] = Terms::multiply_add(left, hn::Load(tag, panel), parts[v]);
     };
     for (; words >= ways; words -= ways) {
-#pragma GCC unroll 8
+        NNET_UNROLL(8)
         for (std::size_t way = 0; way < ways; ++way) add(way);
     }
     for (; words > 0; --words) add(0);
-#pragma GCC unroll 8
+    NNET_UNROLL(8)
     for (std::size_t i = 0; i + Vectors < parts.size(); ++i) {
         // Each round adds the second half of what is left to the first.
         const std::size_t from = parts.size() - 1 - i;
         const std::size_t to = from - std::bit_floor(from / Vectors) * Vectors;
         parts[to] = ieee::add(parts[to], parts[from]);
     }
-#pragma GCC unroll 4
+    NNET_UNROLL(4)
     for (std::size_t v = 0; v < Vectors; ++v) hn::Store(parts[v], tag, sums + v * lane_count);
 }
 

@@ -39,11 +39,11 @@ void pack_transposing(matrix_view<const float> from, float* to, std::size_t stri
     const auto turn = [&](std::size_t first, std::size_t k, std::size_t rows,
                           std::size_t terms) NNET_ALWAYS_INLINE {
         std::array<float_vector, lane_count> square; // NOLINT(*-member-init): set below
-#pragma GCC unroll 16
+        NNET_UNROLL(16)
         for (std::size_t c = 0; c < lane_count; ++c)
             square[c] = c < rows ? Terms::along(&from(first + c, k), terms) : hn::Zero(float_tag{});
         transpose(square);
-#pragma GCC unroll 16
+        NNET_UNROLL(16)
         for (std::size_t w = 0; w < lane_count; ++w)
             if (w < packed_words<Terms>(terms))
                 hn::Store(square[w], float_tag{}, to + (k / Terms::per_word + w) * stride + first);
@@ -72,7 +72,7 @@ void pack_turning(matrix_view<const float> from, float* to, std::size_t stride) 
     for (std::size_t first = 0; first < from.rows(); first += lane_count * Terms::per_word) {
         vector_team{0, from.columns()}.sweep([&](auto lanes) NNET_ALWAYS_INLINE {
             std::array<float_vector, lane_count> square; // NOLINT(*-member-init): set below
-#pragma GCC unroll 16
+            NNET_UNROLL(16)
             for (std::size_t w = 0; w < lane_count; ++w) {
                 const std::size_t k = first + w * Terms::per_word;
                 square[w] = k < from.rows()
@@ -80,7 +80,7 @@ void pack_turning(matrix_view<const float> from, float* to, std::size_t stride) 
                                 : hn::Zero(float_tag{});
             }
             transpose(square);
-#pragma GCC unroll 16
+            NNET_UNROLL(16)
             for (std::size_t r = 0; r < lane_count; ++r)
                 if (r < lanes.count)
                     hn::Store(square[r], float_tag{},

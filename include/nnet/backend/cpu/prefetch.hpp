@@ -27,9 +27,8 @@ struct prefetch_run {
 
     /// If a piece straddles lines, its first has come with the piece before.
     NNET_ALWAYS_INLINE void fetch() {
-#pragma GCC unroll 4
-        for (std::size_t end = line; end <= piece; end += line)
-            __builtin_prefetch(next + end - 1, 0, 2);
+        NNET_UNROLL(4)
+        for (std::size_t end = line; end <= piece; end += line) NNET_PREFETCH(next + end - 1, 2);
         next += step;
     }
 };

@@ -6,6 +6,7 @@
 #include <new>
 #include <type_traits>
 
+#include "nnet/core/attributes.hpp"
 #include "nnet/core/buffer.hpp"
 #include "nnet/core/extent.hpp"
 
@@ -54,7 +55,7 @@ private:
 
     /// One copy of the code serves the first call and the replays, so they give the same bits.
     template <class Call>
-    [[gnu::noinline]] static void invoke(void* call) {
+    [[NNET_NOINLINE]] static void invoke(void* call) {
         (*std::launder(static_cast<Call*>(call)))();
     }
 

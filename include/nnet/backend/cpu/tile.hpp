@@ -71,12 +71,12 @@ NNET_ALWAYS_INLINE inline void add_outer_product(const float* a, std::size_t row
                                                  std::array<float_vector, Rows * Vectors>& sums) {
     constexpr float_tag tag;
     std::array<float_vector, Vectors> right; // NOLINT(*-member-init): set below
-#pragma GCC unroll 4
+    NNET_UNROLL(4)
     for (std::size_t v = 0; v < Vectors; ++v) right[v] = hn::LoadU(tag, b + v * lane_count);
-#pragma GCC unroll 8
+    NNET_UNROLL(8)
     for (std::size_t r = 0; r < Rows; ++r) {
         const float_vector left = hn::Set(tag, a[r * row_step]);
-#pragma GCC unroll 4
+        NNET_UNROLL(4)
         for (std::size_t v = 0; v < Vectors; ++v)
             sums[r * Vectors + v] = add_product<Terms>(left, right[v], sums[r * Vectors + v]);
     }
@@ -95,10 +95,10 @@ NNET_ALWAYS_INLINE inline void multiply_tile(const strip_product& strip, std::si
         return out + i / Vectors * panel_width + i % Vectors * lane_count;
     };
     if (strip.resume) {
-#pragma GCC unroll 32
+        NNET_UNROLL(32)
         for (std::size_t i = 0; i < Rows * Vectors; ++i) sums[i] = hn::Load(tag, place(i));
     } else {
-#pragma GCC unroll 32
+        NNET_UNROLL(32)
         for (std::size_t i = 0; i < Rows * Vectors; ++i) sums[i] = hn::Zero(tag);
     }
 
@@ -116,24 +116,24 @@ NNET_ALWAYS_INLINE inline void multiply_tile(const strip_product& strip, std::si
         for (left -= run.count; run.count > 0; --run.count) {
             run.fetch();
             if constexpr (Order == left_order::any) {
-#pragma GCC unroll 1
+                NNET_UNROLL(1)
                 for (std::size_t word = 0; word < words_per_prefetch; ++word) add_word();
             } else {
-#pragma GCC unroll 4
+                NNET_UNROLL(4)
                 for (std::size_t word = 0; word < words_per_prefetch; ++word) add_word();
             }
         }
     }
-#pragma GCC unroll 1
+    NNET_UNROLL(1)
     for (std::size_t word = 0; word < strip.depth % words_per_prefetch; ++word) add_word();
 
-#pragma GCC unroll 32
+    NNET_UNROLL(32)
     for (std::size_t i = 0; i < Rows * Vectors; ++i) hn::Store(sums[i], tag, place(i));
 }
 
 /// Takes tiles of that height while they fit, and returns the first row that is left.
 template <class Terms, std::size_t Rows, std::size_t Vectors, left_order Order>
-[[gnu::noinline]] std::size_t multiply_tiles(const strip_product& given, std::size_t row) {
+[[NNET_NOINLINE]] std::size_t multiply_tiles(const strip_product& given, std::size_t row) {
     strip_product strip = given; // NOLINT(misc-const-correctness): a copy that no store can alias
     for (; row + Rows <= strip.rows; row += Rows)
         multiply_tile<Terms, Rows, Vectors, Order>(strip, row);
@@ -179,15 +179,15 @@ NNET_ALWAYS_INLINE inline void
 transpose([[maybe_unused]] std::array<float_vector, lane_count>& square) {
 #if HWY_TARGET != HWY_SCALAR
     constexpr std::size_t half = lane_count / 2;
-#pragma GCC unroll 4
+    NNET_UNROLL(4)
     for (int round = 0; round < std::countr_zero(lane_count); ++round) {
         std::array<float_vector, lane_count> next; // NOLINT(*-member-init): set below
-#pragma GCC unroll 8
+        NNET_UNROLL(8)
         for (std::size_t i = 0; i < half; ++i) {
             next[i] = hn::ConcatEven(float_tag{}, square[2 * i + 1], square[2 * i]);
             next[half + i] = hn::ConcatOdd(float_tag{}, square[2 * i + 1], square[2 * i]);
         }
-#pragma GCC unroll 16
+        NNET_UNROLL(16)
         for (std::size_t i = 0; i < lane_count; ++i) square[i] = next[i];
     }
 #endif
@@ -198,18 +198,18 @@ transpose([[maybe_unused]] std::array<float_vector, lane_count>& square) {
 inline void dot_rows(const float* a, const float* b, std::size_t b_stride, std::size_t count,
                      std::size_t depth, float* sums) {
     std::array<float_vector, lane_count> parts; // NOLINT(*-member-init): set below
-#pragma GCC unroll 16
+    NNET_UNROLL(16)
     for (std::size_t c = 0; c < lane_count; ++c) parts[c] = hn::Zero(float_tag{});
     vector_team{0, depth}.sweep([&](auto lanes) NNET_ALWAYS_INLINE {
         const float_vector left = lanes.load(a);
-#pragma GCC unroll 16
+        NNET_UNROLL(16)
         for (std::size_t c = 0; c < lane_count; ++c)
             if (c < count)
                 parts[c] = ieee::multiply_add(left, lanes.load(b + c * b_stride), parts[c]);
     });
     transpose(parts);
     float_vector total = parts[0];
-#pragma GCC unroll 16
+    NNET_UNROLL(16)
     for (std::size_t c = 1; c < lane_count; ++c) total = ieee::add(total, parts[c]);
     hn::Store(total, float_tag{}, sums);
 }

@@ -61,7 +61,7 @@ struct vector_math {
                                  0.242423013F,  0.282461226F,   0.282081962F};
         const vec t = ieee::divide(all(1), ieee::multiply_add(hn::Abs(a), all(0.5F), all(1)));
         vec polynomial = all(0);
-#pragma GCC unroll 9
+        NNET_UNROLL(9)
         for (const float coefficient : fit)
             polynomial = ieee::multiply_add(polynomial, t, all(coefficient));
         const vec tail = ieee::multiply(ieee::multiply(t, polynomial),
@@ -73,7 +73,7 @@ struct vector_math {
     NNET_ALWAYS_INLINE static vec apply(op::erf /*f*/, vec a) {
         const vec square = ieee::multiply(a, a);
         vec series = all(0);
-#pragma GCC unroll 6
+        NNET_UNROLL(6)
         for (const float divisor : {-1320.F, 216.F, -42.F, 10.F, -3.F, 1.F})
             series = ieee::multiply_add(series, square,
                                         all(2 * std::numbers::inv_sqrtpi_v<float> / divisor));
@@ -145,7 +145,7 @@ private:
     }
 
     template <class Op>
-    [[gnu::cold, gnu::noinline]] static vec lane_by_lane(vec argument, auto... constants) {
+    [[NNET_COLD, NNET_NOINLINE]] static vec lane_by_lane(vec argument, auto... constants) {
         std::array<float, lane_count> lanes{};
         hn::StoreU(argument, float_tag{}, lanes.data());
         for (float& lane : lanes) lane = Op::of(lane, constants...);

@@ -46,10 +46,9 @@ private:
                                  std::size_t count) {
         for (std::size_t which = 0; which <= Form.order; ++which) {
             const matrix_view<const T> from = which == 0 ? at.points : at.directions[which - 1];
-            for (std::size_t lane = 0; lane < count; ++lane)
-#pragma GCC unroll 4
-                for (std::size_t axis = 0; axis < Form.dimensions; ++axis)
-                    given_[which][axis][lane] = from(first + lane, axis);
+            for (std::size_t lane = 0; lane < count; ++lane) NNET_UNROLL(4)
+            for (std::size_t axis = 0; axis < Form.dimensions; ++axis)
+                given_[which][axis][lane] = from(first + lane, axis);
         }
     }
 
@@ -60,7 +59,7 @@ private:
                 level, [&](std::size_t axis) NNET_ALWAYS_INLINE { return given_[0][axis][lane]; },
                 [&](std::size_t direction, std::size_t axis)
                     NNET_ALWAYS_INLINE { return given_[direction + 1][axis][lane]; }};
-#pragma GCC unroll 16
+            NNET_UNROLL(16)
             for (std::size_t corner = 0; corner < corners; ++corner) {
                 const std::uint32_t index = found.index(corner);
                 largest =

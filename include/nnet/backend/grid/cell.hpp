@@ -68,10 +68,10 @@ struct mixed_jet {
     /// Leibniz's rule.
     NNET_KERNEL_INLINE mixed_jet operator*(const mixed_jet& other) const {
         mixed_jet product; // NOLINT(*-member-init): set below
-#pragma GCC unroll 8
+        NNET_UNROLL(8)
         for (std::size_t set = 0; set < size; ++set) {
             T sum = parts[0] * other.parts[set];
-#pragma GCC unroll 8
+            NNET_UNROLL(8)
             for (std::size_t own = 1; own < size; ++own)
                 if ((own & set) == own) sum += parts[own] * other.parts[set ^ own];
             product.parts[set] = sum;
@@ -96,7 +96,7 @@ public:
                                  const Direction& direction)
         : first_{level.first}, entries_{level.entries}, hash_mask_{level.hash_mask},
           sum_mask_{level.sum_mask} {
-#pragma GCC unroll 4
+        NNET_UNROLL(4)
         for (std::size_t axis = 0; axis < Dimensions; ++axis) {
             const T place = point(axis) * level.cells;
             const std::int32_t below = floor_of(place);
@@ -108,10 +108,10 @@ public:
             // The upper corner's share, and its first three derivatives.
             const T share[] = {Smooth ? f * f * (3 - 2 * f) : f, Smooth ? 6 * f * (1 - f) : 1,
                                Smooth ? 6 - 12 * f : 0, Smooth ? -12 : 0};
-#pragma GCC unroll 8
+            NNET_UNROLL(8)
             for (std::size_t set = 0; set < jet::size; ++set) {
                 T part = share[(set & 1U) + (set >> 1U & 1U) + (set >> 2U)];
-#pragma GCC unroll 3
+                NNET_UNROLL(3)
                 for (std::size_t j = 1; j <= Order; ++j)
                     if ((set >> (j - 1) & 1U) != 0) part *= level.cells * direction(j - 1, axis);
                 shares_[axis][1].parts[set] = part;
@@ -124,7 +124,7 @@ public:
     [[nodiscard]] NNET_KERNEL_INLINE std::uint32_t index(std::size_t corner) const {
         std::uint32_t sum = 0;
         std::uint32_t hash = 0;
-#pragma GCC unroll 4
+        NNET_UNROLL(4)
         for (std::size_t axis = 0; axis < Dimensions; ++axis) {
             const std::uint32_t offset =
                 (corner >> axis & 1U) != 0 ? offsets_[axis][1] : offsets_[axis][0];
@@ -142,7 +142,7 @@ public:
     /// The derivative of a corner's weight along all the directions.
     [[nodiscard]] NNET_KERNEL_INLINE T weight(std::size_t corner) const {
         jet product = (corner & 1U) != 0 ? shares_[0][1] : shares_[0][0];
-#pragma GCC unroll 4
+        NNET_UNROLL(4)
         for (std::size_t axis = 1; axis < Dimensions; ++axis)
             product = product * ((corner >> axis & 1U) != 0 ? shares_[axis][1] : shares_[axis][0]);
         return product.parts[jet::size - 1];

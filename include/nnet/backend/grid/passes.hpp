@@ -35,16 +35,16 @@ struct grid_features {
         const T zeros[Form.features] = {}; // NOLINT(*-avoid-c-arrays): used in device code
         const T* const start = adds ? to : zeros;
         T sums[Form.features]; // NOLINT(*-avoid-c-arrays): likewise
-#pragma GCC unroll 8
+        NNET_UNROLL(8)
         for (std::size_t k = 0; k < Form.features; ++k) sums[k] = start[k];
-#pragma GCC unroll 16
+        NNET_UNROLL(16)
         for (std::size_t corner = 0; corner < at.corners; ++corner) {
             const T weight = cell.weight(corner);
             const T* const entry = table + std::size_t{cell.row(corner)} * Form.features;
-#pragma GCC unroll 8
+            NNET_UNROLL(8)
             for (std::size_t k = 0; k < Form.features; ++k) sums[k] += weight * entry[k];
         }
-#pragma GCC unroll 8
+        NNET_UNROLL(8)
         for (std::size_t k = 0; k < Form.features; ++k) to[k] = sums[k];
     }
 
@@ -68,7 +68,7 @@ struct grid_point_gradient {
         T sum = 0;
         for (std::size_t number = 0; number < at.levels.rows(); ++number) {
             const auto cell = at.cell({at.levels, number}, here.row, here.lanes.column);
-#pragma GCC unroll 16
+            NNET_UNROLL(16)
             for (std::size_t corner = 0; corner < at.corners; ++corner) {
                 const T* const entry = table + std::size_t{cell.row(corner)} * Form.features;
                 T dot = 0;
@@ -154,15 +154,15 @@ template <grid_form Form, class T>
 NNET_ALWAYS_INLINE inline void add_to_corners(T* table, const auto& cell, const T* slopes) {
     std::array<T, Form.features> slope; // NOLINT(*-member-init): set below
     std::array<T, Form.features> sum;   // NOLINT(*-member-init): likewise
-#pragma GCC unroll 8
+    NNET_UNROLL(8)
     for (std::size_t k = 0; k < Form.features; ++k) slope[k] = slopes[k];
-#pragma GCC unroll 16
+    NNET_UNROLL(16)
     for (std::size_t corner = 0; corner < grid_points<T, Form>::corners; ++corner) {
         const T weight = cell.weight(corner);
         T* const entry = table + std::size_t{cell.row(corner)} * Form.features;
-#pragma GCC unroll 8
+        NNET_UNROLL(8)
         for (std::size_t k = 0; k < Form.features; ++k) sum[k] = entry[k] + weight * slope[k];
-#pragma GCC unroll 8
+        NNET_UNROLL(8)
         for (std::size_t k = 0; k < Form.features; ++k) entry[k] = sum[k];
     }
 }

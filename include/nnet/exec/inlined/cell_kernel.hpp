@@ -41,7 +41,7 @@ struct cell_kernel {
                 x, frame, {tensors[0].packed}, from_bias{tensors[2].plain},
                 [&](std::size_t row, std::size_t vector, float_vector sum)
                     NNET_ALWAYS_INLINE { from_input[row][vector] = sum; });
-#pragma GCC unroll 1
+            NNET_UNROLL(1)
             for (std::size_t row = 0; row < Rows; ++row) {
                 step(from_input[row], h, memory, frame + row);
                 h = y.row(frame + row);

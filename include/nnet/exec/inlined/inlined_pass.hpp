@@ -63,7 +63,7 @@ public:
     }
 
     /// One frame of one stream, to row `row` of the outputs.
-    [[gnu::noinline, gnu::flatten]] void run_frame(const float* input, const outputs& to,
+    [[NNET_NOINLINE, NNET_FLATTEN]] void run_frame(const float* input, const outputs& to,
                                                    std::size_t row, stream_place state) {
         value<0, 1>().read(0, input);
         run_layers<1>(1, state);
@@ -71,7 +71,7 @@ public:
     }
 
     /// All the frames of one stream, which are every `streams`th row.
-    [[gnu::noinline]] void run_stream(matrix_view<const float> input, const outputs& to,
+    [[NNET_NOINLINE]] void run_stream(matrix_view<const float> input, const outputs& to,
                                       std::size_t streams, stream_place state) {
         std::size_t row = state.stream;
         if constexpr (gains_from_tiles<Network>) {
@@ -206,7 +206,7 @@ private:
     }
 
     template <class Layer>
-    [[gnu::noinline]] void run_own_pass(const Layer& layer, std::size_t index,
+    [[NNET_NOINLINE]] void run_own_pass(const Layer& layer, std::size_t index,
                                         matrix_view<const float> x, matrix_view<float> y) {
         ordinary_.batch = x;
         layer.forward(ordinary_.pass_with(index, x, y));

@@ -36,7 +36,7 @@ struct from_bias {
 
 /// A kernel as a function of its own.
 template <std::size_t Rows, class Kernel>
-[[gnu::noinline, gnu::flatten]] void run_apart(const Kernel& given, std::size_t frames) {
+[[NNET_NOINLINE, NNET_FLATTEN]] void run_apart(const Kernel& given, std::size_t frames) {
     const Kernel kernel = given; // a copy that no store can alias
     kernel.template run<Rows>(Rows == 1 ? 1 : frames);
 }

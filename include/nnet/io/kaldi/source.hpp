@@ -16,6 +16,7 @@
 #include <string_view>
 #include <utility>
 
+#include "nnet/core/attributes.hpp"
 #include "nnet/core/error.hpp"
 #include "nnet/core/extent.hpp"
 #include "nnet/io/descriptor.hpp"
@@ -158,7 +159,7 @@ private:
     }
 
     /// Whether `count` bytes lie ahead.
-    [[gnu::noinline]] bool fill(std::size_t count) {
+    [[NNET_NOINLINE]] bool fill(std::size_t count) {
         if (!ended_ && next_ > 0) {
             before_buffer_ = behind();
             std::memmove(buffer_.data(), buffer_.data() + next_, filled_ - next_);

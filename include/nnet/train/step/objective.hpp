@@ -6,6 +6,7 @@
 #include <span>
 
 #include "nnet/backend/backend.hpp"
+#include "nnet/core/attributes.hpp"
 #include "nnet/core/function_ref.hpp"
 #include "nnet/core/random.hpp"
 #include "nnet/exec/executor.hpp"
@@ -100,7 +101,7 @@ struct objective {
     }
 
     /// Forward and the losses.
-    [[gnu::noinline]] void score(const pass_context<Backend>& all, const any_batch<Backend>& rows,
+    [[NNET_NOINLINE]] void score(const pass_context<Backend>& all, const any_batch<Backend>& rows,
                                  std::span<totals> sums) const {
         if (filter != nullptr) {
             filter->lengths = rows.streams.lengths;

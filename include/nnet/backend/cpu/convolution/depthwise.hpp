@@ -8,6 +8,7 @@
 #include "nnet/backend/cpu/convolution/plan.hpp"
 #include "nnet/backend/cpu/convolution/walk.hpp"
 #include "nnet/backend/cpu/kernels.hpp"
+#include "nnet/core/attributes.hpp"
 
 namespace nnet::detail::inline NNET_ISA {
 
@@ -69,7 +70,7 @@ private:
              ++tap, filters += round_up(run.channels, lane_count)) {
             const float_vector weight = hn::Load(float_tag{}, filters + lanes.column);
             std::size_t x = run.x + tap * run.across.tap_step;
-#pragma GCC unroll 8
+            NNET_UNROLL(8)
             for (std::size_t pixel = 0; pixel < run_pixels; ++pixel, x += run.across.source_step)
                 if (x < run.across.source_size)
                     sums[pixel] = ieee::multiply_add(lanes.load(line + x * run.pixel_step), weight,
@@ -82,17 +83,17 @@ private:
     NNET_ALWAYS_INLINE static void add_line(const pixel_run& run, auto lanes, const float* line,
                                             const float* filters, run_sums& sums) {
         std::array<float_vector, Taps> weights; // NOLINT(*-member-init): set below
-#pragma GCC unroll 8
+        NNET_UNROLL(8)
         for (std::size_t tap = 0; tap < Taps; ++tap)
             weights[tap] = hn::Load(
                 float_tag{}, filters + tap * round_up(run.channels, lane_count) + lanes.column);
         std::size_t offset = run.x * run.pixel_step;
         const std::size_t end = run.across.source_size * run.pixel_step;
-#pragma GCC unroll 32
+        NNET_UNROLL(32)
         for (std::size_t x = 0; x < (run_pixels - 1) * Step + Taps; ++x, offset += run.pixel_step) {
             if (offset >= end) continue;
             const float_vector value = lanes.load(line + offset);
-#pragma GCC unroll 8
+            NNET_UNROLL(8)
             for (std::size_t tap = 0; tap < Taps; ++tap)
                 if (x >= tap && (x - tap) % Step == 0 && (x - tap) / Step < run_pixels)
                     sums[(x - tap) / Step] =
@@ -107,7 +108,7 @@ private:
         const std::size_t filter_line = run.across.taps * round_up(run.channels, lane_count);
         vector_team{0, run.channels}.sweep([&](auto lanes) NNET_ALWAYS_INLINE {
             run_sums sums; // NOLINT(*-member-init): set below
-#pragma GCC unroll 8
+            NNET_UNROLL(8)
             for (std::size_t pixel = 0; pixel < run_pixels; ++pixel)
                 sums[pixel] = hn::Zero(float_tag{});
             for (std::size_t line = 0; line < run.lines; ++line) {
@@ -118,7 +119,7 @@ private:
                     add_line<Taps, Step>(run, lanes, source, run.filters + line * filter_line,
                                          sums);
             }
-#pragma GCC unroll 8
+            NNET_UNROLL(8)
             for (std::size_t pixel = 0; pixel < run_pixels; ++pixel)
                 hn::Store(sums[pixel], float_tag{}, run.sums + pixel * panel_width + lanes.column);
         });

@@ -11,6 +11,7 @@
 #include "nnet/backend/cpu/convolution/walk.hpp"
 #include "nnet/backend/cpu/kernels.hpp"
 #include "nnet/backend/cpu/tile.hpp"
+#include "nnet/core/attributes.hpp"
 
 namespace nnet::detail::inline NNET_ISA {
 
@@ -97,16 +98,16 @@ private:
         constexpr std::size_t rows = tile_height<Vectors>;
         for (std::size_t first = 0; first < all.pixels; first += rows) {
             std::array<float_vector, rows * Vectors> sums; // NOLINT(*-member-init): set below
-#pragma GCC unroll 32
+            NNET_UNROLL(32)
             for (std::size_t i = 0; i < rows * Vectors; ++i) sums[i] = hn::Zero(float_tag{});
             const float* b = all.b;
             for (std::size_t run = 0; run < all.runs; ++run) {
                 const float* const a = all.a + first * all.pixel_step + run * all.run_step;
-#pragma GCC unroll 1
+                NNET_UNROLL(1)
                 for (std::size_t k = 0; k < all.depth; ++k, b += Vectors * lane_count)
                     add_outer_product<fp32_terms, rows, Vectors>(a + k, all.pixel_step, b, sums);
             }
-#pragma GCC unroll 32
+            NNET_UNROLL(32)
             for (std::size_t i = 0; i < rows * Vectors; ++i)
                 hn::Store(sums[i], float_tag{},
                           all.sums + (first + i / Vectors) * panel_width +

@@ -11,6 +11,7 @@
 #include "nnet/backend/cpu/convolution/walk.hpp"
 #include "nnet/backend/cpu/convolution/winograd_transforms.hpp"
 #include "nnet/backend/cpu/kernels.hpp"
+#include "nnet/core/attributes.hpp"
 
 namespace nnet::detail::inline NNET_ISA {
 
@@ -163,7 +164,7 @@ private:
             const std::size_t y = tiles.down.source(place.y, line);
             const std::size_t width = y < tiles.down.source_size ? tiles.across.source_size : 0;
             const std::size_t row = tiles.source_line(place.image, y) + left;
-#pragma GCC unroll 6
+            NNET_UNROLL(6)
             for (std::size_t x = 0; x < From; ++x)
                 pixels[line * From + x] = left + x < width ? &source(row + x, 0) : zeros;
         }

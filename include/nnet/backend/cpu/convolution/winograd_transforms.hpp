@@ -108,10 +108,10 @@ template <std::size_t Outputs, bool Back, std::size_t From = Back ? Outputs + 2 
           std::size_t To = Back ? 3 : Outputs + 2>
 NNET_ALWAYS_INLINE inline vectors<To> winograd_filter(const vectors<From>& g) {
     vectors<To> made; // NOLINT(*-member-init): set below
-#pragma GCC unroll 6
+    NNET_UNROLL(6)
     for (std::size_t i = 0; i < To; ++i) {
         made[i] = hn::Zero(float_tag{});
-#pragma GCC unroll 6
+        NNET_UNROLL(6)
         for (std::size_t j = 0; j < From; ++j)
             if (const float factor = winograd_axis<Outputs>::filter[Back ? j : i][Back ? i : j];
                 factor != 0)
@@ -126,19 +126,19 @@ template <std::size_t From, std::size_t To>
 NNET_ALWAYS_INLINE inline void transform_square(const auto& load, const auto& along,
                                                 const auto& store) {
     std::array<vectors<From>, To> half; // NOLINT(*-member-init): set below
-#pragma GCC unroll 6
+    NNET_UNROLL(6)
     for (std::size_t x = 0; x < From; ++x) {
         vectors<From> column; // NOLINT(*-member-init): set below
-#pragma GCC unroll 6
+        NNET_UNROLL(6)
         for (std::size_t y = 0; y < From; ++y) column[y] = load(y * From + x);
         const vectors<To> made = along(column);
-#pragma GCC unroll 6
+        NNET_UNROLL(6)
         for (std::size_t y = 0; y < To; ++y) half[y][x] = made[y];
     }
-#pragma GCC unroll 6
+    NNET_UNROLL(6)
     for (std::size_t y = 0; y < To; ++y) {
         const vectors<To> made = along(half[y]);
-#pragma GCC unroll 6
+        NNET_UNROLL(6)
         for (std::size_t x = 0; x < To; ++x) store(y, x, made[x]);
     }
 }

@@ -8,6 +8,7 @@
 
 #include "nnet/backend/cpu/int8/quantising.hpp"
 #include "nnet/backend/cpu/product.hpp"
+#include "nnet/core/attributes.hpp"
 #include "nnet/core/function_ref.hpp"
 #include "nnet/core/pack.hpp"
 
@@ -35,13 +36,13 @@ NNET_ALWAYS_INLINE inline void add_word(const float* word, std::size_t row_size,
                                         const float* weights,
                                         std::array<int_vector, Rows * Vectors>& sums) {
     std::array<int_vector, Vectors> right; // NOLINT(*-member-init): set below
-#pragma GCC unroll 4
+    NNET_UNROLL(4)
     for (std::size_t v = 0; v < Vectors; ++v)
         right[v] = hn::BitCast(int_tag{}, hn::Load(float_tag{}, weights + v * lane_count));
-#pragma GCC unroll 8
+    NNET_UNROLL(8)
     for (std::size_t r = 0; r < Rows; ++r) {
         const int_vector inputs = word_at(word + r * row_size);
-#pragma GCC unroll 4
+        NNET_UNROLL(4)
         for (std::size_t v = 0; v < Vectors; ++v)
             sums[r * Vectors + v] = add_byte_dots(inputs, right[v], sums[r * Vectors + v]);
     }
@@ -49,7 +50,7 @@ NNET_ALWAYS_INLINE inline void add_word(const float* word, std::size_t row_size,
 
 /// Sums are exact within a block, and floats from one block to the next.
 template <std::size_t Rows, std::size_t Vectors>
-[[gnu::noinline]] void multiply_byte_tile(byte_strip& strip, std::size_t first_row) {
+[[NNET_NOINLINE]] void multiply_byte_tile(byte_strip& strip, std::size_t first_row) {
     constexpr float_tag tag;
     constexpr std::size_t stride = Vectors * lane_count;
     constexpr std::size_t line = cache_line / sizeof(float);
@@ -62,38 +63,38 @@ template <std::size_t Rows, std::size_t Vectors>
     const auto place = [out](std::size_t i) {
         return out + i / Vectors * panel_width + i % Vectors * lane_count;
     };
-#pragma GCC unroll 32
+    NNET_UNROLL(32)
     for (std::size_t i = 0; i < Rows * Vectors; ++i) hn::Store(hn::Zero(tag), tag, place(i));
 
     for (std::size_t left = strip.words; left > 0; block += block_size) {
         std::array<int_vector, Rows * Vectors> sums; // NOLINT(*-member-init): set below
-#pragma GCC unroll 32
+        NNET_UNROLL(32)
         for (std::size_t i = 0; i < Rows * Vectors; ++i)
             sums[i] = word_at(block + i / Vectors * row_size + 1);
         const std::size_t count = std::min(left, block_words);
         left -= count;
         const float* const end = block + 2 + count;
-#pragma GCC unroll 1
+        NNET_UNROLL(1)
         for (const float* word = block + 2; word != end; ++word) {
             if constexpr (Rows >= 4) {
-                __builtin_prefetch(ahead, 0, 2);
+                NNET_PREFETCH(ahead, 2);
                 ahead += ahead_step;
             } else { // so few rows wait for memory alone
-#pragma GCC unroll 4
+                NNET_UNROLL(4)
                 for (std::size_t done = 0; done < stride; done += line)
-                    __builtin_prefetch(weights + 64 * line + done, 0, 2);
+                    NNET_PREFETCH(weights + 64 * line + done, 2);
             }
             add_word<Rows, Vectors>(word, row_size, weights, sums);
             weights += stride;
         }
-#pragma GCC unroll 32
+        NNET_UNROLL(32)
         for (std::size_t i = 0; i < Rows * Vectors; ++i)
             hn::Store(ieee::multiply_add(hn::ConvertTo(tag, sums[i]),
                                          hn::Set(tag, block[i / Vectors * row_size]),
                                          hn::Load(tag, place(i))),
                       tag, place(i));
     }
-#pragma GCC unroll 32
+    NNET_UNROLL(32)
     for (std::size_t i = 0; i < Rows * Vectors; ++i)
         hn::Store(ieee::multiply(hn::Load(tag, place(i)),
                                  hn::Load(tag, strip.panel + i % Vectors * lane_count)),
