@@ -1,10 +1,15 @@
 # Defines the named build configurations, and sets up and compiles one.
 
-configurations=(native clang ofast ofast-clang asan tsan fuzz avx512 avx2 portable neon cuda cuda-host)
+configurations=(native clang ofast ofast-clang asan tsan fuzz avx512 avx2 portable cuda cuda-host)
 build_packages=(g++ meson ninja-build pkg-config libboost-dev libhwy-dev doctest-dev
     nlohmann-json3-dev zlib1g-dev libcli11-dev libicu-dev libprotozero-dev libeigen3-dev
     libopenmpi-dev openmpi-bin libgdk-pixbuf-2.0-dev libcsv-dev)
 jobs=${NNET_JOBS:-$(getconf _NPROCESSORS_ONLN)}
+
+# Each file of platforms/ adds a configuration, fills in these tables, and defines set_up_NAME. That
+# installs what Debian lacks, and sets Meson's `options` and the `compiler` variables for it.
+declare -A summaries packages_for slowdowns launchers
+source scripts/platforms/neon.sh
 
 # packages_of NAME: what a configuration needs besides build_packages.
 packages_of() {
@@ -13,7 +18,7 @@ packages_of() {
         clang | ofast-clang) echo clang-19 ;;
         asan | tsan | fuzz) echo clang-19 libclang-rt-19-dev llvm-19 ;; # llvm-19 puts lines in reports
         cuda-host) echo "$(packages_of asan)" libboost-context-dev git ;;
-        neon) echo g++-aarch64-linux-gnu qemu-user ;;
+        *) echo "${packages_for[$1]:-}" ;;
     esac
 }
 
@@ -51,7 +56,7 @@ configure() {
         avx512 | avx2 | portable) options=(-Dprograms=false "-Dinstruction_set=$1") ;;
         cuda) options=(-Dprograms=false -Dcuda=device) ;;
         cuda-host) options=("${sanitized[@]}" '-Db_sanitize=address,undefined' -Dcuda=host) ;;
-        neon) options=(-Dprograms=false -Dinstruction_set=portable --cross-file scripts/aarch64.ini) ;;
+        *) "set_up_$1" || return ;;
     esac
     case $1 in
         clang | ofast-clang | asan | tsan | fuzz | cuda-host) compiler=(CXX=clang++-19) ;;

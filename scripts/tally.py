@@ -34,7 +34,7 @@ def count_run(outcome: str, log: Path) -> tuple[Counter[str], str]:
     counts: Counter[str] = Counter()
     for line in log.read_text().splitlines() if log.exists() else []:
         test = json.loads(line)
-        is_doctest = re.match(r"(\w+:)?doctest / ", test["name"]) is not None
+        is_doctest = re.match(r"(\w+:)?doctest(\+short)? / ", test["name"]) is not None
         counts += count_test(test["result"], test.get("stdout", ""), is_doctest=is_doctest)
     if not counts:
         return Counter(failed=1), " (the build failed)" if outcome == "failed" else " (no tests)"

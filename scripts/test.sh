@@ -20,32 +20,42 @@ install_readers() {
         "$peers/bin/python" -m pip install --quiet --no-deps onnxscript==0.7.2 onnx_ir==1.2.0
 }
 
-# test_configuration NAME: leaves Meson's log of results, or none if the build fails.
+# test_configuration NAME [SUITE]: leaves Meson's log of results, or none if the build fails. A
+# suite's programs are the Meson target of its name.
 test_configuration() {
     local options=(-C "$(folder_of "$1")" --no-rebuild --print-errorlogs --num-processes "$jobs")
-    [[ $1 == native ]] || options+=(--no-suite toolchain)
-    [[ $1 == neon ]] && options+=(--timeout-multiplier 4)
-    [[ $1 != native ]] || install_readers || return
-    configure "$1" && compile "$1" && meson test "${options[@]}"
+    options+=(--timeout-multiplier "${slowdowns[$1]:-1}")
+    if [[ ${2:-} ]]; then
+        options+=(--suite "$2")
+    elif [[ $1 == native ]]; then
+        install_readers || return
+    else
+        options+=(--no-suite toolchain)
+    fi
+    configure "$1" && compile "$@" && meson test "${options[@]}"
 }
 
 # test_file NAME FILE: builds one test file as a program of its own, and runs it.
 test_file() {
-    local program=tests
+    local launcher program=tests
     [[ $1 == cuda* ]] && program=tests/cuda
     [[ $2 == *cuda/host/* ]] && program=tests/cuda/host
     program+=/$(basename "$2" .cpp)
-    [[ $1 != neon ]] || usage_error "one file cannot be run alone in neon"
-    configure "$1" && compile "$1" "$program" && "$(folder_of "$1")/$program"
+    read -ra launcher <<<"${launchers[$1]:-}"
+    configure "$1" && compile "$1" "$program" && "${launcher[@]}" "$(folder_of "$1")/$program"
 }
 
 run_test() {
-    local name log outcome names=() file="" packages=() results=()
+    local name log outcome names=() file="" suite=() packages=() results=()
     for name; do
-        if [[ $name == *_test.cpp ]]; then file=$name; else names+=("$name"); fi
+        case $name in
+            *_test.cpp) file=$name ;;
+            --short) suite=(short) ;;
+            --full) names+=("${configurations[@]}") ;;
+            *) names+=("$name") ;;
+        esac
     done
     ((${#names[@]})) || names=(native)
-    [[ $* == --full ]] && names=("${configurations[@]}")
     for name in "${names[@]}"; do
         [[ " ${configurations[*]} " == *" $name "* ]] || usage_error "unknown configuration '$name'"
         read -ra packages <<<"${packages[*]} $(packages_of "$name")"
@@ -62,7 +72,7 @@ run_test() {
         rm -f "$log"
         if ! runs_here "$name"; then
             outcome=unsupported
-        elif test_configuration "$name"; then
+        elif test_configuration "$name" "${suite[@]}"; then
             outcome=succeeded
         else
             outcome=failed

@@ -184,4 +184,5 @@ foreach name, group : test_groups
   endforeach
 endforeach
 
+subdir('platform')
 subdir('kaldi')

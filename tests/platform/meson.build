@@ -1,0 +1,16 @@
+# Builds the suite 'short': the few tests by which CI checks a platform.
+
+platform_sources = ['networks_test.cpp']
+platform_tests = executable(
+  'platform_tests',
+  custom_target(input: platform_sources, output: 'platform_tests.cpp', command: unity),
+  dependencies: test_dependencies,
+  override_options: quick_options,
+)
+test('platform', platform_tests, suite: ['doctest', 'short'], timeout: 600)
+alias_target('short', platform_tests)
+
+# For clang-tidy.
+foreach source : platform_sources
+  executable(fs.stem(source), source, dependencies: test_dependencies, build_by_default: false)
+endforeach
