@@ -1,6 +1,10 @@
-"""Checks that every C++ block in the README and docs/ compiles; with --cuda, those of cuda.md."""
+"""Checks that every C++ block in the README and docs/ compiles; with --cuda, those of cuda.md.
+
+`docs.py [--cuda] [PAGE...] -- COMPILER...` takes only the named pages, such as docs/guide.md.
+"""
 
 import sys
+from pathlib import Path
 
 from snippets import USUAL_INCLUDES, programs_of
 from support import (
@@ -27,6 +31,11 @@ if "--cuda" in sys.argv:
 else:
     pages = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/**/*.md")) - {CUDA_PAGE})]
     command = [*COMPILER, *BASE_FLAGS, *MPI_FLAGS, "-fsyntax-only"]
+
+if named := [name for name in sys.argv[1 : sys.argv.index("--")] if name != "--cuda"]:
+    if unknown := [name for name in named if Path(name).resolve() not in pages]:
+        sys.exit(f"not among this test's pages (cuda.md needs --cuda): {' '.join(unknown)}")
+    pages = [Path(name).resolve() for name in named]
 
 # The pages' joined blocks all start with the same includes, which GCC then reads only once.
 opening = "\n".join([*USUAL_INCLUDES, ""])
