@@ -1,4 +1,4 @@
-# Declares the header-only library and, unless it is a subproject, its tests, examples and benchmarks.
+# Declares the header-only library and, with -Dheaders_only=false, its tests, examples and benchmarks.
 project(
   'nnet',
   'cpp',
@@ -36,26 +36,54 @@ if get_option('fast_math')
   add_project_link_arguments(fast_math_args, language: 'cpp')
 endif
 
+# The options without which nnet fails to build, or to run rightly. nnet-targets.cmake has them too.
+cpp = meson.get_compiler('cpp')
+platform_args = []
+platform_link_args = []
+if cpp.get_argument_syntax() == 'msvc'
+  platform_args = ['/bigobj', '/utf-8']
+elif host_machine.system() == 'windows' and cpp.get_id() == 'gcc'
+  # MinGW's GCC does not align its stack for AVX.
+  platform_args = ['-Wa,-muse-unaligned-vector-move', '-Wa,-mbig-obj']
+elif cpp.get_id() == 'emscripten'
+  # By default a throw ends the program. A project may have chosen another cure.
+  if not ' '.join(get_option('cpp_args')).contains('exceptions')
+    platform_link_args = ['-fwasm-exceptions']
+  endif
+  platform_args = ['-msimd128'] + platform_link_args
+endif
+
+# nnet needs these libraries' headers, and links none of them.
+advice = import('keyval').load('packaging/dependencies.txt')
+headers_of = {}
+foreach name, header : {'boost': 'boost/hana.hpp', 'libhwy': 'hwy/highway.h', 'nlohmann_json': 'nlohmann/json.hpp'}
+  found = dependency(name, required: false, allow_fallback: true)
+  if found.found()
+    headers_of += {name: found.partial_dependency(compile_args: true, includes: true)}
+  elif cpp.has_header(header)
+    headers_of += {name: declare_dependency()}
+  endif
+endforeach
+assert('boost' in headers_of, advice['Boost'])
+assert('libhwy' in headers_of, advice['hwy'])
+
 nnet_dep = declare_dependency(
   include_directories: 'include',
+  compile_args: platform_args,
+  link_args: platform_link_args,
   dependencies: [
-    dependency('boost'),
-    # Static dispatch needs Highway's headers, not its library.
-    dependency('libhwy').partial_dependency(compile_args: true, includes: true),
-    dependency('threads'),
+    headers_of['boost'],
+    headers_of['libhwy'],
+    # In a browser, threads are the project's choice: a page needs special HTTP headers for them.
+    cpp.get_id() == 'emscripten' ? [] : dependency('threads'),
   ],
 )
-nnet_io_dep = declare_dependency(
-  dependencies: [
-    nnet_dep,
-    # A project that saves no models need not have it.
-    dependency(
-      'nlohmann_json',
-      required: not meson.is_subproject() and not get_option('headers_only'),
-      disabler: true,
-    ),
-  ],
-)
+if 'nlohmann_json' in headers_of
+  nnet_io_dep = declare_dependency(dependencies: [nnet_dep, headers_of['nlohmann_json']])
+else
+  message(advice['nlohmann_json']) # a project that saves no models can do without
+  nnet_io_dep = dependency('', required: false)
+endif
 
 meson.override_dependency('nnet', nnet_dep)
 meson.override_dependency('nnet-io', nnet_io_dep)
@@ -65,7 +93,24 @@ if meson.is_subproject()
 endif
 
 subdir('packaging')
-if get_option('headers_only')
+developing = not get_option('headers_only') or get_option('cuda') != 'off' or get_option('fuzz')
+if not developing and not get_option('cli')
+  subdir('tests/on_request')
+  subdir_done()
+endif
+assert(nnet_io_dep.found(), advice['nlohmann_json'])
+
+# The kernels' own tests are always optimised. The rest take a third of the time without, so the
+# everyday build leaves their optimised form to the other configurations.
+quick_options = get_option('quick') ? ['optimization=0'] : []
+if not developing
+  subdir('tools')
+  subdir('tests/on_request')
+  subdir_done()
+endif
+
+if get_option('only') != ''
+  subdir('tests' / get_option('only'))
   subdir_done()
 endif
 

@@ -4,22 +4,30 @@ install_data('../LICENSE', install_dir: get_option('datadir') / 'doc/nnet')
 
 pkgconfig = import('pkgconfig')
 pkgconfig_folder = get_option('datadir') / 'pkgconfig'
+thread_args = cpp.get_id() == 'emscripten' or cpp.get_argument_syntax() == 'msvc' ? [] : ['-pthread']
+# Where a library is there as bare headers, pkg-config must not ask for its file.
+described = {}
+foreach name : ['libhwy', 'nlohmann_json']
+  bare = name in headers_of and not dependency(name, required: false, method: 'pkg-config').found()
+  described += {name: bare ? [] : [name]}
+endforeach
 pkgconfig.generate(
   name: 'nnet',
   description: 'Header-only C++20 library of neural networks',
-  requires_private: 'libhwy', # for its headers: nothing is linked
-  extra_cflags: '-pthread',
-  libraries: '-pthread',
+  requires_private: described['libhwy'], # for its headers: nothing is linked
+  extra_cflags: platform_args + thread_args,
+  libraries: platform_link_args + thread_args,
   install_dir: pkgconfig_folder,
 )
 pkgconfig.generate(
   name: 'nnet-io',
   description: 'nnet with its safetensors, PyTorch and ONNX files',
-  requires: ['nnet', 'nlohmann_json'],
+  requires: ['nnet'] + described['nlohmann_json'],
   install_dir: pkgconfig_folder,
 )
 
 cmake_folder = get_option('prefix') / get_option('datadir') / 'cmake/nnet'
+install_data('nnet-targets.cmake', 'dependencies.txt', install_dir: cmake_folder)
 foreach name : ['nnet-config.cmake', 'nnet-config-version.cmake']
   configure_file(
     input: name + '.in',

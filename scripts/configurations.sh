@@ -61,6 +61,7 @@ configure() {
     case $1 in
         clang | ofast-clang | asan | tsan | fuzz | cuda-host) compiler=(CXX=clang++-19) ;;
     esac
+    options+=(-Dheaders_only=false)
     [[ -f $folder/build.ninja ]] && options+=(--reconfigure)
     output=$(env "${compiler[@]}" meson setup "$folder" "${options[@]}" 2>&1) && return
     echo "$output" >&2

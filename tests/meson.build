@@ -144,10 +144,6 @@ if get_option('fuzz')
   subdir_done()
 endif
 
-# The kernels' own tests are always optimised. The rest take a third of the time without, so the
-# everyday build leaves their optimised form to the other configurations.
-quick_options = get_option('quick') ? ['optimization=0'] : []
-
 test_dependencies = [doctest_main_dep, nnet_io_dep, csv_dep]
 if mpi_dep.found()
   test_dependencies += mpi_dep # for all, so that clang-tidy can check them as one

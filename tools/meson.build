@@ -1,4 +1,7 @@
 # Builds the programs that come with the library.
+assert(dependency('CLI11', required: false).found(), advice['CLI11'])
+assert(cpp.has_header('protozero/pbf_reader.hpp'), advice['protozero'])
+
 # Running and importing are always optimised. The rest is a library, so that of two copies of an
 # inline function the linker meets the optimised one first.
 nnet_commands = static_library(
@@ -15,6 +18,10 @@ nnet_program = executable(
   dependencies: [nnet_io_dep, dependency('CLI11')],
   install: true,
 )
+if not developing
+  subdir_done()
+endif
+
 test(
   'codegen',
   toolchain_python,
