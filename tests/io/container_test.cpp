@@ -247,7 +247,7 @@ TEST_CASE("a file that cannot be linked in, as on NFS, is copied") {
     write_file(folder / "m", "old");
     fs::permissions(folder / "m", fs::perms{0640});
     const std::string bytes = std::string(3'000'000, 'x') + "end";
-    const nnet::detail::atomic_file next{folder / "m"};
+    nnet::detail::atomic_file next{folder / "m"};
     REQUIRE(next.file().write(bytes));
     // A file that has had a name and lost it can never get another.
     [[maybe_unused]] const int linked =

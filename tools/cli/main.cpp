@@ -137,9 +137,9 @@ void refuse_overwriting(const std::vector<std::string>& read,
     for (const std::filesystem::path& target : written) {
         for (const std::string& source : read)
             if (std::error_code absent; std::filesystem::equivalent(source, target, absent))
-                detail::fail(source, " and ", target.native(), " are the same file");
+                detail::fail(source, " and ", detail::path_text(target), " are the same file");
         if (std::ranges::count(written, target) > 1)
-            detail::fail(target.native(), " is named twice");
+            detail::fail(detail::path_text(target), " is named twice");
     }
 }
 

@@ -5,9 +5,7 @@
 #include <new>
 #include <vector>
 
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
+#include "nnet/system/process.hpp"
 
 namespace nnet::detail {
 
@@ -25,9 +23,7 @@ struct aligned_allocator {
 
     T* allocate(std::size_t count) {
         void* block = ::operator new(count * sizeof(T), alignment(count));
-#ifdef __linux__
-        if (count * sizeof(T) >= huge_page) ::madvise(block, count * sizeof(T), MADV_HUGEPAGE);
-#endif
+        if (count * sizeof(T) >= huge_page) prefer_huge_pages(block, count * sizeof(T));
         return static_cast<T*>(block);
     }
 

@@ -1,11 +1,11 @@
 // Tells a child of `fork` that the threads of an object that it has inherited do not exist.
 #pragma once
 
-#include <pthread.h>
-
 #include <atomic>
 #include <cstddef>
 #include <memory>
+
+#include "nnet/system/process.hpp"
 
 namespace nnet::detail {
 
@@ -23,7 +23,7 @@ public:
 private:
     static const std::atomic<std::size_t>* forks() {
         static std::atomic<std::size_t> count = 0;
-        [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, [] { ++count; });
+        [[maybe_unused]] static const bool once = call_in_forked_children([] { ++count; });
         return &count;
     }
 

@@ -27,7 +27,8 @@ namespace detail {
 
 /// Of several processes, the first writes for all.
 template <class Model>
-void write_checkpoint(training<typename Model::backend_type>& state, const std::string& path) {
+void write_checkpoint(training<typename Model::backend_type>& state,
+                      const std::filesystem::path& path) {
     if (state.others && state.others->rank != 0) return;
     const auto model_file = [&state] {
         return unsealed_tensor_file(*static_cast<const Model*>(state.model.whole));
@@ -38,7 +39,7 @@ void write_checkpoint(training<typename Model::backend_type>& state, const std::
 template <class Model>
 void write_kept_checkpoint(training<typename Model::backend_type>& state, const std::string& path) {
     if (state.checkpoint.claim) blaming(path, [&] { state.checkpoint.claim->before_saving(); });
-    write_checkpoint<Model>(state, path);
+    write_checkpoint<Model>(state, path_from(path));
 }
 
 /// Loads the model's part of a checkpoint.
@@ -62,7 +63,7 @@ bool read_checkpoint(training<Backend>& state, const std::filesystem::path& path
             std::error_code ignored; // opening the file reports it
             found = !kept || std::filesystem::status(path, ignored).type() !=
                                  std::filesystem::file_type::not_found;
-            if (found) file = blaming(path.native(), [&] { return read_tensor_file(path); });
+            if (found) file = blaming(path_text(path), [&] { return read_tensor_file(path); });
         }
         found = state.call(collective::share, {.flag = found}).flag;
         if (!found) return;
@@ -74,7 +75,7 @@ bool read_checkpoint(training<Backend>& state, const std::filesystem::path& path
             std::istringstream in{std::move(bytes)};
             file = read_tensor_file(in);
         }
-        blaming(path.native(), [&] {
+        blaming(path_text(path), [&] {
             restore_checkpoint(state, file, kept, [&](const architecture& layers) {
                 restore_model(state.model.whole, file, layers);
             });
@@ -121,17 +122,20 @@ bool keep_checkpoint(trainer<Model, Loss, Optimiser>& subject, const std::filesy
     std::shared_ptr<detail::checkpoint_claim> claim = state.checkpoint.claim;
     detail::together(state.others.get(), [&] {
         if (state.others && state.others->rank != 0) return;
-        if (!claim || claim->is_lost() || state.checkpoint.path != std::filesystem::absolute(path))
-            claim = detail::blaming(
-                path.native(), [&] { return std::make_shared<detail::checkpoint_claim>(path); });
+        if (!claim || claim->is_lost() ||
+            detail::path_from(state.checkpoint.path) != std::filesystem::absolute(path))
+            claim = detail::blaming(detail::path_text(path), [&] {
+                return std::make_shared<detail::checkpoint_claim>(path);
+            });
     });
     const bool resumed = detail::read_checkpoint(state, path, true, &detail::restore_model<Model>);
     if (!resumed) {
         if (state.history.stages.empty()) state.history.start = state.read_settings();
         save(subject, path);
     }
-    state.checkpoint = {&detail::write_kept_checkpoint<Model>, std::filesystem::absolute(path),
-                        options.every, std::move(claim)};
+    state.checkpoint = {&detail::write_kept_checkpoint<Model>,
+                        detail::path_text(std::filesystem::absolute(path)), options.every,
+                        std::move(claim)};
     return resumed;
 }
 

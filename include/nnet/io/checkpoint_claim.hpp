@@ -6,10 +6,12 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <thread>
+#include <utility>
 
 #include "nnet/core/error.hpp"
-#include "nnet/io/file_lock.hpp"
+#include "nnet/system/file_lock.hpp"
 
 namespace nnet::detail {
 
@@ -18,9 +20,16 @@ namespace nnet::detail {
 class checkpoint_claim {
 public:
     explicit checkpoint_claim(const std::filesystem::path& path) {
-        thread_local std::map<std::filesystem::path, std::weak_ptr<shared_lock>> of_this_thread;
-        std::erase_if(of_this_thread, [](const auto& entry) { return entry.second.expired(); });
-        auto& earlier = of_this_thread[file_lock::path_for(path)];
+        // MinGW frees a thread's own variables before their destructors run, so threads share one
+        // table, and each has only its number in it.
+        static std::mutex mutex;
+        static std::map<std::pair<std::size_t, std::filesystem::path>, std::weak_ptr<shared_lock>>
+            locks;
+        static std::size_t threads = 0;
+        const std::scoped_lock alone{mutex};
+        thread_local const std::size_t this_thread = ++threads;
+        std::erase_if(locks, [](const auto& entry) { return entry.second.expired(); });
+        auto& earlier = locks[{this_thread, file_lock::path_for(path)}];
         lock_ = earlier.lock();
         if (!lock_ || !lock_->file.is_ours() || lock_->saver != std::this_thread::get_id())
             earlier = lock_ = std::make_shared<shared_lock>(path);

@@ -31,7 +31,7 @@ using model = nnet::model<network, Backend>;
 template <class Model = model<>>
 [[nodiscard]] Model load(const std::filesystem::path& path, const load_options& options = {},
                          const typename Model::backend_type& backend = {}) {
-    return detail::blaming(path.native(), [&] {
+    return detail::blaming(detail::path_text(path), [&] {
         return detail::mach::from_file<Model>(detail::mach::read_file(path), options, backend);
     });
 }
@@ -49,7 +49,7 @@ template <class Model = model<>>
 /// the model is as it was.
 template <class Network, class Backend, fusion Fusion>
 properties load(nnet::model<Network, Backend, Fusion>& target, const std::filesystem::path& path) {
-    return detail::blaming(path.native(), [&] {
+    return detail::blaming(detail::path_text(path), [&] {
         return detail::mach::restore(target, detail::mach::read_file(path));
     });
 }

@@ -68,7 +68,7 @@ namespace nnet::csv {
 class table {
 public:
     explicit table(const std::filesystem::path& path, const read_options& options = {})
-        : table{path.native(), path, options} {}
+        : table{detail::path_text(path), path, options} {}
 
     explicit table(std::istream& in, const read_options& options = {})
         : table{detail::stream_name, in, options} {}

@@ -57,7 +57,7 @@ auto read_from(std::istream& in, const auto& convert) {
 }
 
 auto read_from(const std::filesystem::path& path, const auto& convert) {
-    return blaming(path.native(), [&] {
+    return blaming(path_text(path), [&] {
         std::ifstream in = open_for_reading(path);
         const stored_array stored{in};
         if (!read_up_to(in, 1).empty())

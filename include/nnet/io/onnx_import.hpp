@@ -41,7 +41,7 @@ template <class Model = model<network>>
                                    const load_options& options = {},
                                    const typename Model::backend_type& backend = {}) {
     using namespace detail::importing;
-    return detail::blaming(path.native(), [&] {
+    return detail::blaming(detail::path_text(path), [&] {
         const detail::tensor_file file = importer::file_of(read_model(path), options);
         return model_of<Model>(file, backend);
     });

@@ -79,7 +79,7 @@ private:
 
 /// Of a safetensors file that `nnet convert` made of an ONNX file.
 [[nodiscard]] inline ports load_ports(const std::filesystem::path& path) {
-    return detail::blaming(path.native(), [&] {
+    return detail::blaming(detail::path_text(path), [&] {
         const detail::tensor_file file = detail::open_tensor_file(path);
         detail::check_seal(file);
         if (!file.metadata.contains(detail::ports_key))

@@ -42,7 +42,7 @@ template <class Network, class Backend, fusion Fusion>
 void load(model<Network, Backend, Fusion>& target, const std::filesystem::path& path,
           const load_options& options = {}) {
     detail::torch::restore(
-        target, path.native(), [&] { return detail::open_tensor_file(path); }, options);
+        target, detail::path_text(path), [&] { return detail::open_tensor_file(path); }, options);
 }
 
 /// Reads one file and not a byte more. The stream need not be able to seek.

@@ -2,23 +2,21 @@
 #pragma once
 
 #include <algorithm>
-#include <cerrno>
 #include <cstddef>
 #include <filesystem>
 #include <fstream>
 #include <istream>
 #include <string>
 #include <string_view>
-#include <system_error>
 
 #include "nnet/core/error.hpp"
+#include "nnet/system/failures.hpp"
+#include "nnet/system/paths.hpp"
 
 namespace nnet::detail {
 
 /// What errors call a stream, which has no path.
 inline constexpr std::string_view stream_name = "stream";
-
-inline std::string last_system_error() { return std::generic_category().message(errno); }
 
 /// Text from a file, made short and harmless enough for a message.
 inline std::string printable(std::string_view raw, std::size_t limit = 80) {
@@ -41,8 +39,7 @@ auto blaming(std::string_view name, const Action& action) {
 }
 
 inline std::ifstream open_for_reading(const std::filesystem::path& path) {
-    std::error_code ignored; // opening the file reports it
-    if (std::filesystem::is_directory(path, ignored)) fail<file_error>("is a folder, not a file");
+    refuse_folder(path);
     std::ifstream in{path, std::ios::binary};
     if (!in) fail<file_error>("cannot open it: ", last_system_error());
     return in;
@@ -52,10 +49,11 @@ inline std::ifstream open_for_reading(const std::filesystem::path& path) {
 /// have arrived, so a false size in a header costs nothing, even on a pipe.
 inline std::string read_up_to(std::istream& in, std::size_t count) {
     constexpr std::size_t first_step = std::size_t{1} << 16U;
+    constexpr std::size_t longest_step = std::size_t{1} << 30U; // some systems refuse 2 GiB
     std::string bytes;
     while (bytes.size() < count && in.good()) {
         const std::size_t done = bytes.size();
-        const std::size_t step = std::min(count - done, std::max(done, first_step));
+        const std::size_t step = std::min(count - done, std::clamp(done, first_step, longest_step));
         bytes.resize(done + step);
         try {
             in.read(&bytes[done], static_cast<std::streamsize>(step));

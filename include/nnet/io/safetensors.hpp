@@ -35,7 +35,7 @@ void save(const model<Network, Backend, Fusion>& source, std::ostream& out) {
 /// has set stay.
 template <class Network, class Backend, fusion Fusion>
 void load(model<Network, Backend, Fusion>& target, const std::filesystem::path& path) {
-    detail::blaming(path.native(),
+    detail::blaming(detail::path_text(path),
                     [&] { detail::restore(target, detail::open_tensor_file(path)); });
 }
 
@@ -50,7 +50,7 @@ void load(model<Network, Backend, Fusion>& target, std::istream& in) {
 template <class Model>
 [[nodiscard]] Model load(const std::filesystem::path& path,
                          const typename Model::backend_type& backend = {}) {
-    return detail::blaming(path.native(), [&] {
+    return detail::blaming(detail::path_text(path), [&] {
         return detail::from_tensor_file<Model>(detail::open_tensor_file(path), backend);
     });
 }

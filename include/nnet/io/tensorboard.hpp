@@ -5,8 +5,6 @@
 
 #include "nnet/core/hide_macros.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <boost/crc.hpp>
 #include <chrono>
@@ -31,6 +29,7 @@
 #include "nnet/io/reading.hpp"
 #include "nnet/io/subnormals.hpp"
 #include "nnet/loss/statistics.hpp"
+#include "nnet/system/process.hpp"
 #include "nnet/train/reports.hpp"
 
 namespace nnet {
@@ -96,11 +95,11 @@ class tensorboard {
 public:
     explicit tensorboard(const std::filesystem::path& folder)
         : path_{folder / detail::text("events.out.tfevents.", std::llround(now() * 1e6), ".nnet.",
-                                      ::getpid())} {
+                                      detail::process_id())} {
         std::error_code failure;
         std::filesystem::create_directories(folder, failure);
         if (failure)
-            detail::fail<file_error>(folder.native(),
+            detail::fail<file_error>(detail::path_text(folder),
                                      ": cannot make the folder: ", failure.message());
         file_->out.open(path_, std::ios::binary | std::ios::app);
         write(0, [](auto& event) {
@@ -242,7 +241,7 @@ private:
         file_->out << detail::with_checksum(detail::little_endian<std::uint64_t>(message.size()))
                    << detail::with_checksum(message) << std::flush;
         if (!file_->out)
-            detail::fail<file_error>(path_.native(),
+            detail::fail<file_error>(detail::path_text(path_),
                                      ": cannot write it: ", detail::last_system_error());
     }
 

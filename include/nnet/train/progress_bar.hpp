@@ -1,8 +1,6 @@
 // A bar that shows how far an epoch has come.
 #pragma once
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstddef>
 #include <iomanip>
@@ -11,6 +9,7 @@
 
 #include "nnet/core/error.hpp"
 #include "nnet/loss/statistics.hpp"
+#include "nnet/system/process.hpp"
 #include "nnet/train/reports.hpp"
 
 namespace nnet {
@@ -26,7 +25,7 @@ public:
 
     void operator()(const progress& now) {
         const std::string epoch = detail::text("epoch ", std::setw(2), now.epoch);
-        if (out_ == &std::cerr && ::isatty(STDERR_FILENO) != 0) {
+        if (out_ == &std::cerr && detail::errors_go_to_a_terminal()) {
             // Wrapping is off while it is drawn, or a narrow terminal would fill with old bars.
             *out_ << "\r\x1b[?7l" + epoch + bar(now) + figures(now) + "\x1b[K\x1b[?7h" +
                          (now.finished ? "\n" : "");

@@ -8,9 +8,6 @@
 #include "nnet/backend/cpu/terms.hpp"
 
 #if NNET_HAS_AMX
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -18,6 +15,7 @@
 
 #include "nnet/backend/cpu/tile.hpp"
 #include "nnet/core/buffer.hpp"
+#include "nnet/system/process.hpp"
 #endif
 
 namespace nnet::detail::inline NNET_ISA {
@@ -100,15 +98,6 @@ void compute_on_amx(const product& job, const block& part, product_scratch& scra
 }
 
 // NOLINTEND(portability-simd-intrinsics)
-
-/// Linux lends the unit to a process that asks, unless it has a signal stack too small for it.
-inline bool amx_is_granted() {
-    constexpr long request_permission = 0x1023;
-    constexpr long tile_data = 18;
-    // NOLINTNEXTLINE(*-vararg): the call has no other form
-    static const bool granted = syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
-    return granted;
-}
 #endif
 
 /// The fastest kernels for bf16. `User` makes it a template, so that only its users compile them.

@@ -157,8 +157,9 @@ inline bool same_place(const std::string& first, const std::string& second) {
     const auto resolved = [](const std::string& path) {
         std::error_code failure; // opening the file reports it
         const auto found = std::filesystem::weakly_canonical(
-            blaming(path, [&] { return follow_links(std::filesystem::absolute(path)); }), failure);
-        return failure ? path : found.native();
+            blaming(path, [&] { return follow_links(std::filesystem::absolute(path_from(path))); }),
+            failure);
+        return failure ? path : path_text(found);
     };
     return resolved(first) == resolved(second);
 }

@@ -1,10 +1,10 @@
 // Tells a destructor whether its object's scope has ended normally.
 #pragma once
 
-#include <unistd.h>
-
 #include <exception>
 #include <utility>
+
+#include "nnet/system/process.hpp"
 
 namespace nnet::detail::ark {
 
@@ -24,14 +24,14 @@ public:
     void settle() { pending_ = false; }
 
     /// A forked child has a copy of the object, but the work is its parent's.
-    [[nodiscard]] bool pending() const { return pending_ && ::getpid() == process_; }
+    [[nodiscard]] bool pending() const { return pending_ && process_id() == process_; }
 
     [[nodiscard]] bool by_exception() const { return std::uncaught_exceptions() > exceptions_; }
 
 private:
     bool pending_ = true;
     int exceptions_ = std::uncaught_exceptions();
-    ::pid_t process_ = ::getpid();
+    int process_ = process_id();
 };
 
 } // namespace nnet::detail::ark

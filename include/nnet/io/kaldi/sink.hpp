@@ -1,10 +1,6 @@
 // Sends bytes to a file, standard output or a command. A file appears only once it is complete.
 #pragma once
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
@@ -14,25 +10,24 @@
 
 #include "nnet/core/error.hpp"
 #include "nnet/io/atomic_file.hpp"
-#include "nnet/io/descriptor.hpp"
 #include "nnet/io/kaldi/names.hpp"
+#include "nnet/system/descriptor.hpp"
 
 namespace nnet::detail::ark {
 
 /// Whether a path is written where it is, and not replaced: a device, a named pipe, or a file that
 /// the shell has opened.
 inline bool is_written_in_place(const std::string& path) {
-    struct ::stat status{};
     return path == "/dev/stdout" || path == "/dev/stderr" || path.starts_with("/dev/fd/") ||
-           path.starts_with("/proc/self/fd/") ||
-           (::stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode) &&
-            !S_ISDIR(status.st_mode));
+           path.starts_with("/proc/self/fd/") || is_special_file(path_from(path));
 }
 
 /// Throws now what a later write to a file would, so that no work is done in vain.
 inline void check_writable(const location& where) {
-    if (where.kind == channel::file && !is_written_in_place(where.target))
-        blaming(where.name, [&] { const atomic_file trial{where.target}; });
+    blaming(where.name, [&] {
+        if (where.kind == channel::file && !is_written_in_place(where.target))
+            const atomic_file trial{path_from(where.target)};
+    });
 }
 
 /// Unless `commit` succeeds, a regular file stays as it was. After one error, every call throws.
@@ -41,8 +36,8 @@ public:
     explicit sink(const location& where)
         : name_{where.name}, standard_{where.kind == channel::standard} {
         blaming(name_, [&] {
-            if (where.kind == channel::command) file_ = descriptor::run(where.target, "we");
-            if (where.kind == channel::standard) file_ = descriptor::copy_of(STDOUT_FILENO);
+            if (where.kind == channel::command) file_ = descriptor::to_command(where.target);
+            if (where.kind == channel::standard) file_ = descriptor::standard_output();
             if (where.kind == channel::file) open(where.target);
         });
     }
@@ -97,9 +92,8 @@ private:
     static constexpr std::size_t block = std::size_t{1} << 16U;
 
     void open(const std::string& path) {
-        file_ = is_written_in_place(path)
-                    ? descriptor::open(path, O_WRONLY | O_APPEND)
-                    : descriptor::copy_of(next_.emplace(path).file().number());
+        file_ = is_written_in_place(path) ? descriptor::for_appending(path_from(path))
+                                          : next_.emplace(path_from(path)).file().duplicate();
     }
 
     void send(std::string_view bytes) {

@@ -1,12 +1,7 @@
 // Buffers the bytes of a file, standard input or a command, and knows its place for messages.
 #pragma once
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -19,12 +14,12 @@
 #include "nnet/core/attributes.hpp"
 #include "nnet/core/error.hpp"
 #include "nnet/core/extent.hpp"
-#include "nnet/io/descriptor.hpp"
 #include "nnet/io/file_formats.hpp"
 #include "nnet/io/kaldi/names.hpp"
 #include "nnet/io/kaldi/words.hpp"
 #include "nnet/io/reading.hpp"
 #include "nnet/io/subnormals.hpp"
+#include "nnet/system/descriptor.hpp"
 
 namespace nnet::detail::ark {
 
@@ -129,7 +124,7 @@ public:
         if (to > *size_) fail<file_error>("has only ", *size_, " bytes, so no byte ", to);
         stop_counting_lines();
         if (to < start_ || to > start_ + filled_) {
-            check_system(::lseek(file_.number(), static_cast<::off_t>(to), SEEK_SET) >= 0, "seek");
+            file_.seek(to);
             start_ = to;
             filled_ = 0;
             ended_ = false;
@@ -148,14 +143,11 @@ private:
     static constexpr std::size_t longest_run = std::size_t{1} << 22U;
 
     void open(const location& where) {
-        if (where.kind == channel::command) file_ = descriptor::run(where.target, "re");
-        if (where.kind == channel::standard) file_ = descriptor::copy_of(STDIN_FILENO);
+        if (where.kind == channel::command) file_ = descriptor::from_command(where.target);
+        if (where.kind == channel::standard) file_ = descriptor::standard_input();
         if (where.kind != channel::file) return;
-        file_ = descriptor::open(where.target, O_RDONLY);
-        struct ::stat status{};
-        check_system(::fstat(file_.number(), &status) == 0, "open it");
-        if (S_ISDIR(status.st_mode)) fail<file_error>("is a folder, not a file");
-        if (S_ISREG(status.st_mode)) size_ = static_cast<std::uint64_t>(status.st_size);
+        file_ = descriptor::for_reading(path_from(where.target));
+        size_ = file_.size_if_regular();
     }
 
     /// Whether `count` bytes lie ahead.
@@ -171,8 +163,7 @@ private:
                 buffer_.resize(std::max(block, std::min(2 * filled_, count + block)));
             const std::size_t wanted =
                 std::min(buffer_.size() - filled_, std::max(block, count - filled_));
-            const ::ssize_t got = ::read(file_.number(), buffer_.data() + filled_, wanted);
-            if (got < 0 && errno == EINTR) continue;
+            const std::ptrdiff_t got = file_.read(buffer_.data() + filled_, wanted);
             if (got < 0) failure_ = "cannot be read: " + last_system_error();
             if (got == 0 && file_.is_command()) failure_ = file_.close();
             ended_ = got <= 0;

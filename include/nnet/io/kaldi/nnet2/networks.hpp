@@ -32,7 +32,7 @@ using network_with =
 inline void check_replaces_no_mdl(const ark::location& where) {
     if (std::error_code absent; where.kind != ark::channel::file ||
                                 ark::is_written_in_place(where.target) ||
-                                !std::filesystem::is_regular_file(where.target, absent))
+                                !std::filesystem::is_regular_file(path_from(where.target), absent))
         return;
     ark::source old{where};
     if (old.blame([&] {
