@@ -1,6 +1,12 @@
 // Parses JSON that may be damaged or hostile, and takes values of a stated type out of it.
 #pragma once
 
+// clang-format off
+#if !__has_include(<nlohmann/json.hpp>)
+#error "nnet needs nlohmann/json for model files. Debian: nlohmann-json3-dev, Homebrew and vcpkg: nlohmann-json, conda-forge: nlohmann_json"
+#endif
+// clang-format on
+
 #include <algorithm>
 #include <array>
 #include <cstddef>

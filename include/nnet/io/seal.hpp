@@ -1,6 +1,8 @@
 // The format version and the checksum, which mark a safetensors file as nnet's and as undamaged.
 #pragma once
 
+#include "nnet/core/dependencies.hpp" // IWYU pragma: keep
+
 #include <boost/crc.hpp>
 #include <charconv>
 #include <cstddef>

@@ -15,7 +15,6 @@
 #include <fstream>
 #include <memory>
 #include <optional>
-#include <protozero/pbf_writer.hpp>
 #include <ranges>
 #include <span>
 #include <string>
@@ -26,6 +25,7 @@
 #include "nnet/core/error.hpp"
 #include "nnet/core/floats.hpp"
 #include "nnet/io/json.hpp"
+#include "nnet/io/protobuf.hpp"
 #include "nnet/io/reading.hpp"
 #include "nnet/io/subnormals.hpp"
 #include "nnet/loss/statistics.hpp"

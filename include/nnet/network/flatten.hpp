@@ -1,6 +1,8 @@
 // Flattens a network type into a list of parts and a list of layers, and rejects a wrong one.
 #pragma once
 
+#include "nnet/core/dependencies.hpp" // IWYU pragma: keep
+
 #include <boost/hana/cycle.hpp>
 #include <boost/hana/filter.hpp>
 #include <boost/hana/flatten.hpp>

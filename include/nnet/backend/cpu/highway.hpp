@@ -1,6 +1,8 @@
 // Brings in Highway for the widest instruction set that the compiler's flags allow.
 #pragma once
 
+#include "nnet/core/dependencies.hpp" // IWYU pragma: keep
+
 // Without this, Highway drops to SSSE3 under flags such as -march=x86-64-v3, which lack AES.
 #ifndef HWY_DISABLE_PCLMUL_AES
 #define HWY_DISABLE_PCLMUL_AES

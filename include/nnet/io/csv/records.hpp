@@ -1,6 +1,12 @@
 // Splits CSV text into records with libcsv, and keeps count of the lines.
 #pragma once
 
+// clang-format off
+#if !__has_include(<csv.h>)
+#error "nnet needs libcsv for CSV files. Debian: libcsv-dev, Homebrew: libcsv"
+#endif
+// clang-format on
+
 #include <csv.h>
 
 #include <algorithm>

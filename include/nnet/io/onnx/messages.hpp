@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <limits>
 #include <map>
-#include <protozero/pbf_writer.hpp>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,6 +13,7 @@
 #include <vector>
 
 #include "nnet/core/error.hpp"
+#include "nnet/io/protobuf.hpp"
 
 namespace nnet::detail::ir {
 

@@ -1,6 +1,12 @@
 // The two decompositions of small symmetric matrices that the preconditioners need, from Eigen.
 #pragma once
 
+// clang-format off
+#if !__has_include(<Eigen/Core>) && !__has_include(<eigen3/Eigen/Core>)
+#error "nnet needs Eigen for natural gradient. Debian: libeigen3-dev, Homebrew and conda-forge: eigen, vcpkg: eigen3"
+#endif
+// clang-format on
+
 #if defined(__CUDACC__) && !defined(EIGEN_NO_CUDA)
 #define EIGEN_NO_CUDA // it stays on the host
 #endif

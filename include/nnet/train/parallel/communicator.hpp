@@ -1,6 +1,12 @@
 // The MPI calls that nnet makes, on a communicator of its own.
 #pragma once
 
+// clang-format off
+#if !__has_include(<mpi.h>)
+#error "nnet needs MPI for several processes: compile with mpicxx. Debian: libopenmpi-dev, Homebrew: open-mpi, conda-forge: openmpi"
+#endif
+// clang-format on
+
 // Open MPI's C++ bindings are long withdrawn from the standard, and would need another library.
 #ifndef OMPI_SKIP_MPICXX
 #define OMPI_SKIP_MPICXX 1

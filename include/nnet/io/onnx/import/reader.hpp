@@ -7,7 +7,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <protozero/exception.hpp>
 #include <ranges>
 #include <set>
 #include <string>
@@ -18,6 +17,7 @@
 #include "nnet/io/file_formats.hpp"
 #include "nnet/io/onnx/import/tensor_reader.hpp"
 #include "nnet/io/onnx/ports.hpp"
+#include "nnet/io/protobuf.hpp"
 
 namespace nnet::detail::importing {
 

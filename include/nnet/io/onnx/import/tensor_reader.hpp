@@ -11,7 +11,6 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
-#include <protozero/pbf_reader.hpp>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -20,6 +19,7 @@
 
 #include "nnet/io/half.hpp"
 #include "nnet/io/onnx/import/tensor.hpp"
+#include "nnet/io/protobuf.hpp"
 #include "nnet/io/reading.hpp"
 
 namespace nnet::detail::importing {
