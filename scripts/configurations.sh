@@ -10,6 +10,7 @@ jobs=${NNET_JOBS:-$(getconf _NPROCESSORS_ONLN)}
 # installs what Debian lacks, and sets Meson's `options` and the `compiler` variables for it.
 declare -A summaries packages_for slowdowns launchers
 source scripts/platforms/neon.sh
+source scripts/platforms/cmake.sh
 
 # packages_of NAME: what a configuration needs besides build_packages.
 packages_of() {

@@ -17,7 +17,6 @@ toolchain_tests = {
   'small_stack': ['small_stack.py'],
   'subproject_archive': ['subproject.py', 'archive'],
   'subproject_git': ['subproject.py', 'git'],
-  'installed': ['installed.py'],
 }
 
 foreach name, command : toolchain_tests

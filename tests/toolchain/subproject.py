@@ -1,31 +1,16 @@
 """Checks nnet as a Meson subproject, from `git` or from an `archive` that meson dist made."""
 
 import hashlib
-import os
 import platform
 import re
 import sys
 from pathlib import Path
 
-from projects import copy_of, meson_build
-from support import ROOT, SCRATCH, Checks, attempt, run, skip
+from projects import copy_of, meson_build, repository
+from support import SCRATCH, Checks, attempt, run, skip
 
 # Emulated processors, and what each should get. The first has nothing beyond SSE2.
 PROCESSORS = {"Opteron_G1": "portable", "SandyBridge": "portable", "Haswell": "AVX2"}
-
-
-def repository() -> Path:
-    """Of the tree as it is now, committed or not."""
-    folder = SCRATCH / "nnet"
-    for name in [name for name in os.environ if name.startswith("GIT_")]:
-        del os.environ[name]
-    os.environ["GIT_CONFIG_GLOBAL"] = os.devnull
-    run("git", "init", "--initial-branch=main", folder)
-    git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email="]
-    run(*git, "--work-tree", ROOT, "add", "--all")
-    run(*git, "commit", "--message", "The tree")
-    run(*git, "reset", "--hard")
-    return folder
 
 
 def build_with(name: str, wrap: str) -> Path:
