@@ -7,6 +7,7 @@ if mpi_dep.found()
     'distributed',
     find_program(meson.project_build_root() / 'readers/bin/python', 'python3'),
     args: [files('distributed/test.py'), distributed, mpirun_program.full_path(), mpirun],
+    env: {'PYTHONPATH': meson.project_source_root() / 'tests/mpi'},
     suite: 'examples',
     timeout: 300,
   )

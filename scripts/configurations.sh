@@ -11,6 +11,7 @@ jobs=${NNET_JOBS:-$(getconf _NPROCESSORS_ONLN)}
 declare -A summaries packages_for slowdowns launchers
 source scripts/platforms/neon.sh
 source scripts/platforms/cmake.sh
+source scripts/platforms/hosts.sh
 
 # packages_of NAME: what a configuration needs besides build_packages.
 packages_of() {

@@ -3,7 +3,7 @@
 # Meson compiles every test's programs before it installs. So the tests are built in a folder inside
 # this one, and only when they are asked for.
 passed_on = []
-foreach name : ['instruction_set', 'programs', 'fast_math', 'quick', 'optimization', 'debug', 'werror']
+foreach name : ['instruction_set', 'programs', 'fast_math', 'quick', 'optimization', 'debug', 'werror', 'only']
   passed_on += '-D@0@=@1@'.format(name, get_option(name))
 endforeach
 test(
