@@ -22,6 +22,7 @@ from support import (
 )
 
 CUDA_PAGE = ROOT / "docs/cuda.md"
+TUTORIAL = ROOT / "docs/tutorial.md"  # tutorial.py builds and runs its programs
 
 if "--cuda" in sys.argv:
     if NVCC is None:
@@ -29,12 +30,12 @@ if "--cuda" in sys.argv:
     pages = [CUDA_PAGE]
     command = [NVCC, *NVCC_FLAGS, *MPI_FLAGS, "-c"]
 else:
-    pages = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/**/*.md")) - {CUDA_PAGE})]
+    pages = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/**/*.md")) - {CUDA_PAGE, TUTORIAL})]
     command = [*COMPILER, *BASE_FLAGS, *MPI_FLAGS, "-fsyntax-only"]
 
 if named := [name for name in sys.argv[1 : sys.argv.index("--")] if name != "--cuda"]:
     if unknown := [name for name in named if Path(name).resolve() not in pages]:
-        sys.exit(f"not among this test's pages (cuda.md needs --cuda): {' '.join(unknown)}")
+        sys.exit(f"not among this test's pages (see --cuda and tutorial.py): {' '.join(unknown)}")
     pages = [Path(name).resolve() for name in named]
 
 # The pages' joined blocks all start with the same includes, which GCC then reads only once.

@@ -9,6 +9,7 @@ with_peers = find_program('with_peers.sh')
 toolchain_tests = {
   'docs': ['docs.py'],
   'compile_cost': ['compile_cost.py'],
+  'tutorial': ['tutorial.py'],
   'docs_cuda': ['docs.py', '--cuda'],
   'mixed_flags': ['mixed_flags.py'],
   'compile_errors': ['compile_errors.py'],
@@ -17,6 +18,8 @@ toolchain_tests = {
   'small_stack': ['small_stack.py'],
   'subproject_archive': ['subproject.py', 'archive'],
   'subproject_git': ['subproject.py', 'git'],
+  'links': ['links.py'],
+  'pytorch_names': ['pytorch_names.py'],
 }
 
 foreach name, command : toolchain_tests
