@@ -38,7 +38,7 @@ TEST_CASE("the backend uses the widest vectors that the compiler's flags allow, 
     const std::string expected = "AVX-512";
 #elif defined(__AVX2__) && defined(__FMA__)
     const std::string expected = "AVX2";
-#elif defined(__SSSE3__)
+#elif defined(__SSE2__)
     const std::string expected = "SSE";
 #elif defined(__aarch64__)
     const std::string expected = "NEON";

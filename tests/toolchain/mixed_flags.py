@@ -21,7 +21,7 @@ if platform.machine() != "x86_64":
     skip("these flags are for x86-64")
 
 CHOICES = {
-    "": "portable",
+    "": "SSE",
     "-march=haswell": "AVX2",
     "-march=x86-64-v3": "AVX2",
     "-march=alderlake": "AVX2",
@@ -37,13 +37,13 @@ def parts_that_run_here() -> dict[str, tuple[list[str], str]]:
     features = Path("/proc/cpuinfo").read_text().split()
     compiler = [*COMPILER, *BASE_FLAGS]
     # Without optimisation every inline function is a symbol, of which the linker keeps one copy.
-    parts = {"plain": (compiler, "portable")}
+    parts = {"plain": (compiler, "SSE")}
     if "avx2" in features:
         parts["avx2"] = ([*compiler, "-O2", "-march=x86-64-v3", "-DNDEBUG"], "AVX2")
     if "avx512vl" in features:
         parts["avx512"] = ([*compiler, "-march=x86-64-v4"], "AVX-512")
     if NVCC:
-        parts["nvcc"] = ([NVCC, *NVCC_FLAGS], "portable")
+        parts["nvcc"] = ([NVCC, *NVCC_FLAGS], "SSE")
     return parts
 
 

@@ -76,7 +76,8 @@ enum class tangent_rule : std::uint8_t {
 
 /// What the planner knows of an op. It knows no layer.
 struct op_kind {
-    std::string_view label = {}; ///< What a plan prints before the layer's name.
+    /// What a plan prints before the layer's name. GCC 16 crashes on a `string_view` here.
+    const char* label = "";
     /// An element-wise reader can run as its epilogue. The op is x W' or x W, or it has `produce`.
     bool is_product = false;
     /// It calls kernels that a frozen model cannot record.

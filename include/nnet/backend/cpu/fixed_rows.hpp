@@ -61,6 +61,10 @@ NNET_ALWAYS_INLINE inline Vector lanes_from(Vector low, [[maybe_unused]] Vector 
         // NOLINTNEXTLINE(portability-simd-intrinsics): Highway shifts only within 128 bits
         return {_mm512_castsi512_ps(_mm512_maskz_alignr_epi32(
             0xFFFF, _mm512_castps_si512(high.raw), _mm512_castps_si512(low.raw), First))};
+#elif NNET_BORROWS_SSSE3
+    } else if constexpr (lane_count == 4) {
+        return from_bits(Or(ShiftRightBytes<shift>(word_tag{}, bits_of(low)),
+                            ShiftLeftBytes<16 - shift>(word_tag{}, bits_of(high))));
 #endif
     } else if constexpr (lane_count == 4) {
         return CombineShiftRightBytes<shift>(tag, high, low);

@@ -25,12 +25,24 @@
 #endif
 
 #include <hwy/base.h>
+#include <hwy/detect_targets.h>
 
-// Highway marks its NEON operations as needing the crypto extension, so that ordinary functions
-// cannot inline them. The flags already allow all that the static target uses.
+// Highway 1.0.3 has no target for SSE2, the baseline of x86-64, but nearly all of its target for
+// SSSE3 is SSE2. The compiler refuses the few other operations, since the flags do not allow them.
+#if HWY_ARCH_X86_64 && !defined(HWY_SSE2) && !defined(HWY_HIGHWAY_INCLUDED) &&                     \
+    !defined(HWY_COMPILE_ONLY_SCALAR) && HWY_BASELINE_SSSE3 == 0
+#define NNET_BORROWS_SSSE3 1
+#undef HWY_BASELINE_SSSE3
+#define HWY_BASELINE_SSSE3 HWY_SSSE3
+#else
+#define NNET_BORROWS_SSSE3 0
+#endif
+
+// Highway marks its operations as needing SSSE3, or on Arm the crypto extension, so that ordinary
+// functions cannot inline them. The flags already allow all that nnet uses.
 #pragma push_macro("HWY_PUSH_ATTRIBUTES")
 #pragma push_macro("HWY_POP_ATTRIBUTES")
-#if HWY_ARCH_ARM
+#if HWY_ARCH_ARM || NNET_BORROWS_SSSE3
 #undef HWY_PUSH_ATTRIBUTES
 #undef HWY_POP_ATTRIBUTES
 #define HWY_PUSH_ATTRIBUTES(targets)
@@ -56,9 +68,15 @@
 
 #include "nnet/core/attributes.hpp"
 
+#define NNET_REAL_VECTORS (HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128)
+
 // Everything that depends on the instruction set lives in a namespace named after it, so that
 // objects built with different flags can be linked into one program.
-#if !defined(__AVX512BF16__) || HWY_TARGET > HWY_AVX3
+#if NNET_BORROWS_SSSE3
+#define NNET_HAS_BF16 0
+#define NNET_HAS_AMX 0
+#define NNET_ISA N_SSE2
+#elif !defined(__AVX512BF16__) || HWY_TARGET > HWY_AVX3
 #define NNET_HAS_BF16 0
 #define NNET_HAS_AMX 0
 #define NNET_ISA HWY_NAMESPACE
@@ -73,9 +91,12 @@
 #endif
 
 // A function's return type is no part of its name to the linker, but an ABI tag on that type is.
+// MSVC has no such tags, and needs none.
+#ifdef __GNUC__
 namespace nnet {
 inline namespace NNET_ISA __attribute__((abi_tag)) {}
 } // namespace nnet
+#endif
 
 namespace nnet::detail::inline NNET_ISA {
 
@@ -107,10 +128,10 @@ constexpr std::size_t panel_width = panel_vectors * lane_count;
 
 /// Differs between any two of these namespaces.
 constexpr std::uint64_t instruction_set_id =
-    static_cast<std::uint64_t>(HWY_TARGET) * 7 + NNET_HAS_BF16 + NNET_HAS_AMX;
+    static_cast<std::uint64_t>(HWY_TARGET) * 7 + NNET_HAS_BF16 + NNET_HAS_AMX + NNET_BORROWS_SSSE3;
 
 constexpr std::string_view instruction_set_name() {
-    if (lane_count == 1 || HWY_TARGET == HWY_EMU128) return "portable";
+    if (!NNET_REAL_VECTORS) return "portable";
     if (HWY_ARCH_X86 != 0 && lane_count == 16) return "AVX-512";
     if (HWY_ARCH_X86 != 0) return lane_count == 8 ? "AVX2" : "SSE";
     return HWY_ARCH_ARM != 0 ? "NEON" : "128-bit vectors";

@@ -10,8 +10,6 @@
 #include "nnet/core/attributes.hpp"
 #include "nnet/core/floats.hpp"
 
-#define NNET_REAL_VECTORS (HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128)
-
 // Clang has no macro for most of these flags, so with it vectors are always guarded.
 #if NNET_FAST_MATH || (defined(__clang__) && NNET_REAL_VECTORS)
 #define NNET_GUARDED_VECTORS 1
@@ -126,7 +124,7 @@ NNET_ALWAYS_INLINE inline Vector smaller(Vector a, Vector b) {
 #else
 
 /// x86's maximum and minimum give their second operand if either is NaN.
-inline constexpr bool ordered_extremes = HWY_ARCH_X86 != 0 && HWY_TARGET <= HWY_SSSE3;
+inline constexpr bool ordered_extremes = HWY_ARCH_X86 != 0 && NNET_REAL_VECTORS;
 
 template <class Vector>
 NNET_ALWAYS_INLINE inline Vector divide(Vector a, Vector b) {

@@ -80,7 +80,8 @@ struct vector_lanes : vector_math {
         return hn::Load(float_tag{}, values.data());
     }
 
-#if !HWY_IS_DEBUG_BUILD // whose check of the indices would need Highway's library
+// A debug build's check of the indices would need Highway's library, and SSE2 has no such lookup.
+#if !HWY_IS_DEBUG_BUILD && !NNET_BORROWS_SSSE3
     /// From a row of `size` values, each of which stands for `times` columns.
     [[nodiscard]] NNET_ALWAYS_INLINE vector load_repeated(const float* row, std::size_t size,
                                                           std::uint32_t times) const {

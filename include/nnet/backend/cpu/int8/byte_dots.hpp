@@ -15,7 +15,7 @@
     (HWY_TARGET == HWY_AVX2 && defined(__AVXVNNI__))
 #define NNET_BYTE_DOTS vnni_dots
 #define NNET_HAS_VNNI 1
-#elif HWY_TARGET == HWY_NEON && defined(__ARM_FEATURE_DOTPROD)
+#elif HWY_ARCH_ARM && NNET_REAL_VECTORS && defined(__ARM_FEATURE_DOTPROD)
 #define NNET_BYTE_DOTS arm_dots
 #define NNET_HAS_VNNI 0
 #else
@@ -53,10 +53,15 @@ NNET_ALWAYS_INLINE inline int_vector add_byte_dots(int_vector inputs, int_vector
     const __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(inputs.raw),
                                                _mm256_sign_epi8(weights.raw, inputs.raw));
     return hn::Add(sums, int_vector{_mm256_madd_epi16(pairs, _mm256_set1_epi16(1))});
-#elif HWY_TARGET == HWY_NEON && defined(__ARM_FEATURE_DOTPROD)
+#elif HWY_ARCH_X86 && NNET_REAL_VECTORS
+    const auto odd = [](__m128i bytes) { return _mm_srai_epi16(bytes, 8); };
+    const auto even = [odd](__m128i bytes) { return odd(_mm_slli_epi16(bytes, 8)); };
+    return hn::Add(hn::Add(sums, int_vector{_mm_madd_epi16(even(inputs.raw), even(weights.raw))}),
+                   int_vector{_mm_madd_epi16(odd(inputs.raw), odd(weights.raw))});
+#elif HWY_ARCH_ARM && NNET_REAL_VECTORS && defined(__ARM_FEATURE_DOTPROD)
     return int_vector{
         vdotq_s32(sums.raw, vreinterpretq_s8_s32(inputs.raw), vreinterpretq_s8_s32(weights.raw))};
-#elif HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64
+#elif HWY_ARCH_ARM_A64 && NNET_REAL_VECTORS
     const int8x16_t a = vreinterpretq_s8_s32(inputs.raw);
     const int8x16_t b = vreinterpretq_s8_s32(weights.raw);
     const int16x8_t pairs =
