@@ -54,7 +54,7 @@ elif cpp.get_id() == 'emscripten'
 endif
 
 # nnet needs these libraries' headers, and links none of them.
-advice = import('keyval').load('packaging/dependencies.txt')
+advice = import('keyval').load(files('packaging/dependencies.txt'))
 headers_of = {}
 foreach name, header : {'boost': 'boost/hana.hpp', 'libhwy': 'hwy/highway.h', 'nlohmann_json': 'nlohmann/json.hpp'}
   found = dependency(name, required: false, allow_fallback: true)

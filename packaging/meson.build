@@ -27,7 +27,7 @@ pkgconfig.generate(
 )
 
 cmake_folder = get_option('prefix') / get_option('datadir') / 'cmake/nnet'
-install_data('nnet-targets.cmake', 'dependencies.txt', install_dir: cmake_folder)
+install_data('nnet-targets.cmake', 'nnet-dispatch.cmake', 'dependencies.txt', install_dir: cmake_folder)
 foreach name : ['nnet-config.cmake', 'nnet-config-version.cmake']
   configure_file(
     input: name + '.in',

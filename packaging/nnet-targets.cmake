@@ -76,3 +76,4 @@ function(nnet_define_targets include_folder)
 endfunction()
 
 set(_nnet_packaging "${CMAKE_CURRENT_LIST_DIR}")
+include("${CMAKE_CURRENT_LIST_DIR}/nnet-dispatch.cmake")

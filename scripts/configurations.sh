@@ -10,6 +10,8 @@ jobs=${NNET_JOBS:-$(getconf _NPROCESSORS_ONLN)}
 # installs what Debian lacks, and sets Meson's `options` and the `compiler` variables for it.
 declare -A summaries packages_for slowdowns launchers
 source scripts/platforms/neon.sh
+source scripts/platforms/newest.sh
+source scripts/platforms/dispatch.sh
 source scripts/platforms/cmake.sh
 source scripts/platforms/hosts.sh
 

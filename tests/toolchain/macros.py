@@ -18,7 +18,7 @@ def text_of(header):
     return (INCLUDE / header).read_text(encoding="utf-8")
 
 
-pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
 manual = "".join(page.read_text(encoding="utf-8") for page in pages)
 documented = sorted(set(re.findall(r"<(nnet/[\w/]+\.hpp)>", manual)))
 library = includes(header for header in documented if header != "nnet/cuda.hpp")

@@ -16,10 +16,9 @@ toolchain_tests = {
   'macros': ['macros.py'],
   'two_processors': ['two_processors.py'],
   'small_stack': ['small_stack.py'],
-  'subproject_archive': ['subproject.py', 'archive'],
-  'subproject_git': ['subproject.py', 'git'],
   'links': ['links.py'],
   'pytorch_names': ['pytorch_names.py'],
+  'subproject': ['subproject.py'],
 }
 
 foreach name, command : toolchain_tests

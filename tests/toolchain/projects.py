@@ -56,3 +56,12 @@ def meson_build(project: Path, *options: str) -> Path:
     run("meson", "setup", build, project, "-Doptimization=0", "-Ddebug=false", *options)
     run("meson", "compile", "-C", build, "-j", "1")
     return build
+
+
+def build_with(name: str, wrap: str) -> Path:
+    """Builds a project with nnet as a Meson subproject, from the first section of a wrap file."""
+    project = copy_of(name)
+    (project / "subprojects").mkdir()
+    wrap += "\n[provide]\ndependency_names = nnet, nnet-io\n"
+    (project / "subprojects/nnet.wrap").write_text(wrap)
+    return meson_build(project, "--force-fallback-for=nnet")

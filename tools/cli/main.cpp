@@ -164,6 +164,8 @@ void describe(const tools::opened_file& file, const std::string& path, bool as_c
 
 int main(int argc, char** argv) try {
     CLI::App app{"Works on ONNX, safetensors, Kaldi nnet1 and nnet2, and CSLM model files."};
+    app.set_version_flag("--vectors", tools::backend_description,
+                         "Print which vectors `run` uses on this processor");
     tools::source from;
     tools::target to;
     bool dot = false;

@@ -1,4 +1,4 @@
-// Runs a model on arrays from .npy files.
+// Runs a model on arrays from .npy files. It is compiled once for each level of processor.
 #include "run.hpp"
 
 #include <algorithm>
@@ -120,9 +120,7 @@ std::pair<any_frozen, onnx::ports> frozen_in(detail::tensor_file file, const std
             ports ? *ports : exported_ports(detail::graph_of(model))};
 }
 
-} // namespace
-
-void run(detail::tensor_file file, const request& wanted) {
+void run_here(detail::tensor_file file, const request& wanted) {
     const bool has_ports = file.metadata.contains(detail::ports_key);
     nnet::thread_pool pool{wanted.threads};
     const auto [model, ports] = frozen_in(std::move(file), wanted.precision, pool);
@@ -138,5 +136,12 @@ void run(detail::tensor_file file, const request& wanted) {
         std::cout << std::fixed << std::setprecision(3) << median_microseconds(runner, inputs)
                   << '\n';
 }
+
+std::string describe_backend() { return nnet::cpu{}.description(); }
+
+} // namespace
+
+NNET_DEFINE_DISPATCHED(run, run_here);
+NNET_DEFINE_DISPATCHED(backend_description, describe_backend);
 
 } // namespace tools

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <nnet/dispatch.hpp>
 #include <nnet/io/tensor_file.hpp>
 #include <string>
 #include <vector>
@@ -20,6 +21,9 @@ struct request {
 };
 
 /// A model without ports takes and gives the arrays of its export to ONNX.
-void run(nnet::detail::tensor_file file, const request& wanted);
+NNET_DECLARE_DISPATCHED(run, void(nnet::detail::tensor_file file, const request& wanted));
+
+/// Describes the backend that `run` uses on this processor.
+NNET_DECLARE_DISPATCHED(backend_description, std::string());
 
 } // namespace tools

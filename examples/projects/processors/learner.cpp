@@ -28,6 +28,8 @@ private:
     nnet::trainer<model, nnet::squared_error, nnet::sgd> trainer_{model_, {}, {.learn_rate = 0.2F}};
 };
 
+std::unique_ptr<learner> make_line_learner() { return std::make_unique<line_learner>(); }
+
 } // namespace
 
-learner* MAKE_LEARNER() { return new line_learner; }
+NNET_DEFINE_DISPATCHED(make_learner, make_line_learner);

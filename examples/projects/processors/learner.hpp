@@ -1,6 +1,8 @@
 // What the program sees of its model. No type of nnet's is in it, since those differ by processor.
 #pragma once
 
+#include <memory>
+#include <nnet/dispatch.hpp>
 #include <string_view>
 
 struct learner {
@@ -10,9 +12,4 @@ struct learner {
     [[nodiscard]] virtual std::string_view instruction_set() const = 0;
 };
 
-// The caller owns the result. C linkage gives objcopy a plain name to keep.
-extern "C" {
-learner* make_baseline_learner();
-learner* make_avx2_learner();
-learner* make_avx512_learner();
-}
+NNET_DECLARE_DISPATCHED(make_learner, std::unique_ptr<learner>());
