@@ -6,6 +6,7 @@
 #include <iomanip>
 #include <nnet/core/floats.hpp>
 #include <nnet/io/architecture.hpp>
+#include <nnet/io/lookup.hpp>
 #include <nnet/layer/attention/attention.hpp>
 #include <nnet/layer/encoding/hash_grid.hpp>
 #include <nnet/layer/recurrence.hpp>
@@ -178,8 +179,8 @@ inline std::string type_of(const layer_record& layer, needs& wanted) {
     using nnet::detail::reversed_prefix;
     const bool reversed = layer.name.starts_with(reversed_prefix);
     const std::string name = layer.name.substr(reversed ? reversed_prefix.size() : 0);
-    const auto* const known = std::ranges::find(spellings, name, &spelling::name);
-    if (known == spellings.end() || !may_be_built_in(layer)) {
+    const auto* const known = nnet::detail::entry_with(spellings, &spelling::name, name);
+    if (known == nullptr || !may_be_built_in(layer)) {
         wanted.own_layers = true;
         return own_type(layer);
     }

@@ -4,6 +4,7 @@
 #include <exception>
 #include <filesystem>
 #include <iostream>
+#include <nnet/io/lookup.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -66,8 +67,8 @@ int run(const program& chosen, const std::vector<std::string>& arguments) {
 int main(int count, char** words) try {
     for (int at = 0; at < std::min(count, 2); ++at) {
         const std::string name = std::filesystem::path{words[at]}.filename();
-        const auto* const found = std::ranges::find(programs, name, &program::name);
-        if (found != programs.end()) return run(*found, {words + at + 1, words + count});
+        const auto* const found = nnet::detail::entry_with(programs, &program::name, name);
+        if (found != nullptr) return run(*found, {words + at + 1, words + count});
     }
     std::cerr << "Usage: nnet-kaldi PROGRAM [flags] ARGUMENT...\n\n";
     for (const program& one : programs)

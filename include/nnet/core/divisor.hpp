@@ -20,7 +20,7 @@ public:
 
     [[nodiscard]] NNET_KERNEL_INLINE constexpr std::size_t value() const { return value_; }
     [[nodiscard]] NNET_KERNEL_INLINE constexpr std::size_t quotient(std::size_t number) const {
-        return number * factor_ >> shift_;
+        return static_cast<std::size_t>(number * factor_ >> shift_);
     }
 
 private:

@@ -72,7 +72,10 @@ NNET_HOST_DEVICE constexpr std::size_t round_up(std::size_t value, std::size_t m
     return divide_up(value, multiple) * multiple;
 }
 
-inline constexpr std::size_t max_width = std::size_t{1} << 31U;
+/// Of one block of memory. With 32-bit addresses, as in WebAssembly, that is 1 GiB of floats.
+inline constexpr std::size_t max_block = std::size_t{1} << (sizeof(std::size_t) < 8 ? 28U : 48U);
+
+inline constexpr std::size_t max_width = sizeof(std::size_t) < 8 ? max_block : 1U << 31U;
 
 /// Tensors and rows of activations start on multiples of this many elements.
 inline constexpr std::size_t element_alignment = 16;
@@ -86,9 +89,14 @@ constexpr std::size_t padded_stride(std::size_t width) {
 
 /// The number of elements to allocate for a shape. Refuses a size that would wrap around.
 inline std::size_t checked_size(shape s) {
-    constexpr std::size_t limit = std::size_t{1} << 48U;
-    if (s.columns != 0 && s.rows > limit / s.columns) fail("a matrix of ", s, " is too large");
+    if (s.columns != 0 && s.rows > max_block / s.columns) fail("a matrix of ", s, " is too large");
     return s.size();
+}
+
+/// The size of a block that holds two checked ones.
+inline std::size_t checked_sum(std::size_t first, std::size_t second) {
+    if (first + second > max_block) fail("a block of ", first + second, " values is too large");
+    return first + second;
 }
 
 } // namespace detail

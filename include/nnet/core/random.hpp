@@ -69,7 +69,9 @@ NNET_KERNEL_INLINE Word random_bits(random_key row, Word column, MakeWord word) 
 inline std::vector<std::size_t> random_order(std::size_t count, random_key key) {
     // The keys are uniform, so their first bits deal them into short runs, which insertion sorts.
     const int bits = static_cast<int>(std::bit_width(count / 4 + 1));
-    const auto run_of = [=](std::size_t item) { return key[item].bits >> (64 - bits); };
+    const auto run_of = [=](std::size_t item) {
+        return static_cast<std::size_t>(key[item].bits >> (64 - bits));
+    };
     std::vector<std::size_t> starts((std::size_t{1} << bits) + 1);
     for (std::size_t item = 0; item < count; ++item) ++starts[run_of(item) + 1];
     std::partial_sum(starts.begin(), starts.end(), starts.begin());

@@ -15,16 +15,17 @@
 #include "nnet/core/extent.hpp"
 #include "nnet/core/forks.hpp"
 #include "nnet/core/lean_vector.hpp"
+#include "nnet/system/process.hpp"
 
 namespace nnet {
 
 class thread_pool {
 public:
-    /// `threads` counts the caller, which works too.
+    /// `threads` counts the caller, which works too. Where there are no threads, it works alone.
     explicit thread_pool(std::size_t threads) : shares_(threads) {
         if (threads == 0) detail::fail("thread_pool: expected at least 1 thread, found 0");
         try {
-            for (std::size_t worker = 1; worker < threads; ++worker)
+            for (std::size_t worker = 1; detail::has_threads && worker < threads; ++worker)
                 workers_.push_back(std::thread{[this, worker] { serve(worker); }});
         } catch (...) {
             stop();

@@ -15,6 +15,7 @@
 
 #include "nnet/core/error.hpp"
 #include "nnet/core/forks.hpp"
+#include "nnet/system/process.hpp"
 
 namespace nnet::detail {
 
@@ -23,6 +24,7 @@ class read_ahead {
 public:
     /// Runs `read` on a thread of its own. It asks for each tray with `swap_full`.
     read_ahead(std::size_t trays, std::function<void(read_ahead&)> read) {
+        if (!has_threads) fail("streams and sequences are read on a thread: build with -pthread");
         for (std::size_t tray = 0; tray < trays; ++tray) empty_.push_back(tray);
         full_.reserve(trays);
         reader_ = std::thread{[this, read = std::move(read)] { serve(read); }};

@@ -73,7 +73,7 @@ public:
 private:
     /// Moves a random row of the buffer to the tray, and returns its slot.
     std::size_t emit_any(auto& out) {
-        const std::size_t slot = request_.key[draws_++].bits % buffered_;
+        const auto slot = static_cast<std::size_t>(request_.key[draws_++].bits % buffered_);
         out.tray()->copy(filled_, buffer_, slot);
         count_row(out);
         return slot;

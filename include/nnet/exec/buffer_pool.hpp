@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <vector>
 
+#include "nnet/core/extent.hpp"
 #include "nnet/exec/liveness.hpp"
 
 namespace nnet::detail {
@@ -45,7 +46,7 @@ public:
     /// Where each buffer starts if the first starts at `start`, and then where the last one ends.
     [[nodiscard]] std::vector<std::size_t> offsets(std::size_t start) const {
         std::vector<std::size_t> all{start};
-        for (const std::size_t size : sizes_) all.push_back(all.back() + size);
+        for (const std::size_t size : sizes_) all.push_back(checked_sum(all.back(), size));
         return all;
     }
 

@@ -54,11 +54,13 @@ public:
 
 private:
     [[nodiscard]] std::size_t size_of(const place& matrix) const {
-        return round_up(checked_size({matrix.of_batch ? 1 : rows_, matrix.rows * matrix.stride}),
-                        element_alignment);
+        const std::size_t each = checked_size({matrix.rows, matrix.stride});
+        return round_up(checked_size({matrix.of_batch ? 1 : rows_, each}), element_alignment);
     }
 
-    void own(place& matrix) { matrix.offset = std::exchange(size, size + size_of(matrix)); }
+    void own(place& matrix) {
+        matrix.offset = std::exchange(size, checked_sum(size, size_of(matrix)));
+    }
 
     void place_spare(const graph& network, std::size_t site) {
         spare = size;
@@ -110,7 +112,7 @@ private:
         const auto [width, row, rows] = value.type;
         place matrix{0, width, value.dense ? width : padded_stride(width), rows,
                      row == row_kind::batch};
-        if (row == row_kind::pixel) matrix = {0, rows * width, rows * width};
+        if (row == row_kind::pixel) matrix = {0, checked_size({rows, width}), rows * width};
         matrix.offset =
             live.overwrites != no_index && values[live.overwrites].stride == matrix.stride
                 ? pool.take_over(values[live.overwrites].offset, size_of(matrix), live)

@@ -39,7 +39,8 @@ struct table_rows : expr::operand<table_rows<T, Id>> {
     template <class Lanes>
     NNET_KERNEL_INLINE auto operator()(const cursor<Lanes>& here) const {
         const std::uint64_t row = row_of(ids(here.row, 0), table.rows());
-        return row == no_row ? Lanes::broadcast(0) : here.lanes.load(&table(row, 0));
+        return row == no_row ? Lanes::broadcast(0)
+                             : here.lanes.load(&table(static_cast<std::size_t>(row), 0));
     }
 };
 
@@ -93,7 +94,7 @@ struct place_keys {
     }
 
     [[nodiscard]] NNET_KERNEL_INLINE std::size_t row(std::size_t index) const {
-        return sorted[index] >> place_bits;
+        return static_cast<std::size_t>(sorted[index] >> place_bits);
     }
 
     [[nodiscard]] NNET_KERNEL_INLINE bool starts_row(std::size_t index) const {
@@ -107,9 +108,10 @@ struct place_keys {
         cursor<Lanes> here{lanes, row(first)};
         auto sum = Lanes::broadcast(0);
         for (std::size_t index = first; index < count && row(index) == here.row; ++index) {
-            const std::size_t place = low(sorted[index], place_bits);
+            const auto place = static_cast<std::size_t>(low(sorted[index], place_bits));
             sum = Lanes::apply(op::add{}, sum,
-                               term(lanes, place >> position_bits, low(place, position_bits)));
+                               term(lanes, place >> position_bits,
+                                    static_cast<std::size_t>(low(place, position_bits))));
         }
         here.variables[0] = sum;
         epilogue(here);

@@ -241,7 +241,7 @@ private:
         for (const parameter& declared : layers[layer].parameters) {
             slots.push_back(
                 {declared, layer, buffer_sizes[site], site, 1, wired[layer].traits.looks_up});
-            parameter_count += checked_size(declared.shape);
+            parameter_count = checked_sum(parameter_count, checked_size(declared.shape));
             // In a gradient, a statistic is followed by its `statistic_weights`.
             const std::size_t count = declared.role == parameter_role::statistic ? 2 : 0;
             buffer_sizes[site] += round_up(declared.shape.size() + count, element_alignment);

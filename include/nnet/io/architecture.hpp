@@ -22,6 +22,7 @@
 #include "nnet/io/dynamic_sizes.hpp"
 #include "nnet/io/formula_record.hpp"
 #include "nnet/io/json.hpp"
+#include "nnet/io/lookup.hpp"
 #include "nnet/io/reading.hpp"
 #include "nnet/io/subnormals.hpp"
 #include "nnet/network/part_rules.hpp"
@@ -169,8 +170,8 @@ inline lean_vector<part_kind> parse_structure(std::string_view signs, std::size_
     lean_vector<part_kind> structure;
     for (const char sign : signs) {
         const auto* const found =
-            std::ranges::find(structure_signs, sign, &std::pair<part_kind, char>::second);
-        if (found == structure_signs.end())
+            entry_with(structure_signs, &std::pair<part_kind, char>::second, sign);
+        if (found == nullptr)
             fail<file_error>("the architecture's structure has the unknown sign \"",
                              printable({&sign, 1}), '"');
         structure.push_back(found->first);
@@ -283,7 +284,7 @@ inline std::string architecture_json(const architecture& network) {
 inline architecture parse_architecture(std::string_view source) {
     const json parsed = parse_json(source, "the architecture");
     const json_view root{parsed, "the architecture"};
-    architecture network{root["input"].count(), {}, {root["seed"].count()}};
+    architecture network{root["input"].count(), {}, {root["seed"].bits()}};
     if (root.object().contains("draws")) network.draws = root["draws"].count();
     if (root.object().contains("image")) {
         const std::vector<std::size_t> sides = parse_counts(root, "image");

@@ -67,7 +67,10 @@ void for_each_optional_field(auto& all, const auto& visit) {
 
 template <std::unsigned_integral Count>
 void read_field(const json_view& from, Count& to) {
-    to = from.count();
+    if constexpr (sizeof(Count) == sizeof(std::uint64_t))
+        to = from.bits();
+    else
+        to = from.count();
 }
 inline void read_field(const json_view& from, bool& to) { to = from.boolean(); }
 inline void read_field(const json_view& from, double& to) { to = from.real(); }

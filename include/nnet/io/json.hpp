@@ -89,8 +89,13 @@ public:
     [[nodiscard]] const std::string& string() const { return as<std::string>("a string"); }
     [[nodiscard]] bool boolean() const { return as<bool>("true or false"); }
     [[nodiscard]] double real() const { return as<double>("a number with a decimal point"); }
-    [[nodiscard]] std::uint64_t count() const {
+    [[nodiscard]] std::uint64_t bits() const {
         return as<std::uint64_t>("a whole number of 0 or more");
+    }
+    [[nodiscard]] std::size_t count() const {
+        if (!std::in_range<std::size_t>(bits()))
+            fail<file_error>(place_, ": ", bits(), " is too large for a 32-bit program");
+        return static_cast<std::size_t>(bits());
     }
 
     [[nodiscard]] const std::string& place() const { return place_; }

@@ -40,7 +40,7 @@ struct tensor_file {
 /// Room for more than 100,000 tensors.
 inline constexpr std::size_t max_header_bytes = std::size_t{16} << 20U;
 
-inline void check_header_size(std::size_t size) {
+inline void check_header_size(std::uint64_t size) {
     if (size > max_header_bytes)
         fail<file_error>("its header of ", size, " bytes is over the limit of ", max_header_bytes);
 }
@@ -84,7 +84,8 @@ inline json read_header(std::istream& in) {
         fail<file_error>("is not a safetensors file: it starts with \"", printable(start), '"');
     }
     check_header_size(length);
-    const std::string header = '{' + read_exactly(in, length - 1, "header");
+    const std::string header =
+        '{' + read_exactly(in, static_cast<std::size_t>(length - 1), "header");
     if (header[header.find_last_not_of(' ')] != '}')
         fail<file_error>("the header does not end where its length says");
     return parse_json(header, "the header");

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <cstdlib>
 #include <span>
 #include <string_view>
@@ -29,13 +30,13 @@ namespace detail {
 constexpr context reach_of(std::span<const wired_layer> layers, const auto& sizes_of,
                            const auto& sources_of) {
     // Each value's earliest and latest time. A head starts them at 0.
-    constexpr std::ptrdiff_t far = max_offset << 20;
-    std::vector<std::ptrdiff_t> first(layers.size() + 1, far);
-    std::vector<std::ptrdiff_t> last(layers.size() + 1, -far);
+    constexpr std::int64_t far = max_offset << 20;
+    std::vector<std::int64_t> first(layers.size() + 1, far);
+    std::vector<std::int64_t> last(layers.size() + 1, -far);
     for (std::size_t i = layers.size(); i-- > 0;) {
         if (layers[i].ends_head) first[i + 1] = last[i + 1] = 0;
-        std::ptrdiff_t low = 0;
-        std::ptrdiff_t high = 0;
+        std::int64_t low = 0;
+        std::int64_t high = 0;
         if (layers[i].traits.splices) {
             const layer_sizes sizes = sizes_of(i);
             if (sizes[0] == dynamic) fail("context_of: ask the model, since a splice is dynamic");
@@ -50,8 +51,8 @@ constexpr context reach_of(std::span<const wired_layer> layers, const auto& size
             last[value] = std::max(last[value], last[i + 1] + high);
         }
     }
-    return {static_cast<std::size_t>(std::max<std::ptrdiff_t>(-first[0], 0)),
-            static_cast<std::size_t>(std::max<std::ptrdiff_t>(last[0], 0))};
+    return {static_cast<std::size_t>(std::max<std::int64_t>(-first[0], 0)),
+            static_cast<std::size_t>(std::max<std::int64_t>(last[0], 0))};
 }
 
 /// Gives each value of a network that opens with a window the times at which it is needed.

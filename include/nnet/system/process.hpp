@@ -18,6 +18,13 @@
 
 namespace nnet::detail {
 
+/// Emscripten has them only with -pthread.
+#if defined(__EMSCRIPTEN__) && !defined(__EMSCRIPTEN_PTHREADS__)
+inline constexpr bool has_threads = false;
+#else
+inline constexpr bool has_threads = true;
+#endif
+
 inline int process_id() {
 #ifdef _WIN32
     return ::_getpid();

@@ -115,7 +115,7 @@ struct training {
 
     void model_changes() { model.tensors().version.renew(); }
 
-    [[nodiscard]] std::size_t reductions() const {
+    [[nodiscard]] std::uint64_t reductions() const {
         random_key key;
         for (std::size_t head = 0; head < statistics.size(); ++head)
             key = key[loss->of(head).averages ? 1 : 0];
@@ -350,10 +350,10 @@ struct training {
             const step_fault fault = main.sums.take_fault();
             if (fault.skipped == 0 && main.guard.take_alarm()) refuse(verdict::partial_update, {});
             if (fault.skipped == 0) return;
+            const auto skipped = static_cast<std::size_t>(fault.skipped);
             for (std::size_t layer = 0; std::size_t& steps : memory.steps)
-                if (model.set->trains(layer++))
-                    steps -= std::min<std::size_t>(steps, fault.skipped);
-            progress.steps -= fault.skipped;
+                if (model.set->trains(layer++)) steps -= std::min(steps, skipped);
+            progress.steps -= skipped;
             refuse(fault.loss, fault);
         }
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <vector>
 
 #include "nnet/data/data_digest.hpp"
@@ -18,7 +19,7 @@ struct position {
     std::size_t buffer = 0; ///< Of a stream, whose `source_rows` are 0 if it does not know them.
     std::size_t processes = 0;
     bool shuffled = false;
-    std::size_t reductions = 0; ///< A hash of each head's, or 0 if it is not known.
+    std::uint64_t reductions = 0; ///< A hash of each head's, or 0 if it is not known.
     data_digest data = {};
     std::size_t chunk = 0; ///< The frames of each stream in a step, if sequences are cut.
 };

@@ -92,7 +92,8 @@ public:
             for (std::size_t position = 0; position < ids.columns(); ++position) {
                 float* const own = &to(row, position * table.columns());
                 if (const std::uint64_t id = row_of(ids(row, position), table.rows()); id != no_row)
-                    products().quantised->read_row(rows, table.shape(), id, own);
+                    products().quantised->read_row(rows, table.shape(),
+                                                   static_cast<std::size_t>(id), own);
                 else
                     std::fill_n(own, table.columns(), 0.0F);
             }

@@ -84,9 +84,7 @@ public:
 private:
     /// With its end, which is LF, CR LF or CR.
     std::string_view take_line() {
-        const auto* const end =
-            std::ranges::find_if(rest_, [](char c) { return c == '\n' || c == '\r'; });
-        auto size = static_cast<std::size_t>(end - rest_.begin());
+        std::size_t size = std::min(rest_.find_first_of("\r\n"), rest_.size());
         size += rest_.substr(size).starts_with("\r\n") ? 2U : 1U;
         const std::string_view line = rest_.substr(0, size);
         rest_.remove_prefix(line.size());

@@ -108,12 +108,13 @@ public:
 
     /// `count` items of `width` bytes each.
     std::string_view take(std::size_t count, std::size_t width, std::string_view what) {
-        const std::size_t bytes = std::min(count, std::size_t{1} << 60U) * width;
-        const bool hopeless = size_ && bytes > block && offset() + bytes > *size_;
+        const std::uint64_t wanted = std::min<std::uint64_t>(count, 1ULL << 60U) * width;
+        const auto bytes = static_cast<std::size_t>(std::min<std::uint64_t>(wanted, SIZE_MAX));
+        const bool hopeless = size_ && wanted > block && offset() + wanted > *size_;
         const std::uint64_t found =
             hopeless ? *size_ - std::min(*size_, offset()) : ahead(bytes).size();
-        if (found < bytes)
-            fail<file_error>("is cut short: expected ", bytes, " bytes of ", what, ", found ",
+        if (found < wanted)
+            fail<file_error>("is cut short: expected ", wanted, " bytes of ", what, ", found ",
                              found);
         skip(bytes);
         return {buffer_.data() + next_ - bytes, bytes};
@@ -129,7 +130,7 @@ public:
             filled_ = 0;
             ended_ = false;
         }
-        next_ = to - start_;
+        next_ = static_cast<std::size_t>(to - start_);
     }
 
     /// Lets a command run to its end, and throws if it has failed.

@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "nnet/core/error.hpp"
+#include "nnet/core/extent.hpp"
 #include "nnet/io/reading.hpp"
 
 namespace nnet::detail::numpy {
@@ -23,7 +24,6 @@ namespace nnet::detail::numpy {
 inline constexpr std::string_view signature = "\x93NUMPY";
 inline constexpr std::size_t max_header_bytes = 65'535;
 inline constexpr std::size_t max_rank = 64;
-inline constexpr std::size_t max_values = std::size_t{1} << 48U;
 
 struct header {
     char kind = 'f'; ///< 'b' for bool, 'i', 'u' or 'f'.
@@ -39,7 +39,7 @@ inline std::size_t value_count(std::span<const std::size_t> shape) {
         fail("expected at most ", max_rank, " dimensions, found ", shape.size());
     std::size_t count = 1;
     for (const std::size_t extent : shape) {
-        if (extent > max_values / count) fail("the shape has more than ", max_values, " values");
+        if (extent > max_block / count) fail("the shape has more than ", max_block, " values");
         count *= std::max<std::size_t>(extent, 1);
     }
     return std::ranges::count(shape, 0U) > 0 ? 0 : count;
@@ -174,12 +174,12 @@ inline header read_header(std::istream& in) {
         fail<file_error>("expected version 1.0, 2.0 or 3.0, found ",
                          +static_cast<unsigned char>(version[0]), '.',
                          +static_cast<unsigned char>(version[1]));
-    const std::size_t length = unsigned_from(
+    const std::uint64_t length = unsigned_from(
         read_exactly(in, version[0] == 1 ? 2 : 4, "the header's length"), std::endian::little);
     if (length > max_header_bytes)
         fail<file_error>("expected a header of at most ", max_header_bytes, " bytes, found ",
                          length);
-    return dictionary_parser::parse(read_exactly(in, length, "header"));
+    return dictionary_parser::parse(read_exactly(in, static_cast<std::size_t>(length), "header"));
 }
 
 /// Version 1.0, padded so that the values start at a multiple of 64 bytes.

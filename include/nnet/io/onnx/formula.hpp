@@ -11,6 +11,7 @@
 
 #include "nnet/core/error.hpp"
 #include "nnet/io/formula_record.hpp"
+#include "nnet/io/lookup.hpp"
 #include "nnet/io/onnx/export_context.hpp"
 #include "nnet/io/reading.hpp"
 
@@ -76,8 +77,8 @@ private:
             {"slice_columns", 1, {}, 2}, {"row_add", 1, {}, 1}, {"row_max", 1, {}, 1}, {"row_min", 1, {}, 1},
         });
         // clang-format on
-        const auto* const found = std::ranges::find(all, step.operation, &known_operation::name);
-        if (found == all.end())
+        const auto* const found = entry_with(all, &known_operation::name, step.operation);
+        if (found == nullptr)
             fail("its formula has ", printable(step.operation), ", which ONNX lacks");
         if (step.arguments.size() != found->arguments || step.sizes.size() != found->sizes)
             fail("its formula gives ", found->name, " the wrong number of arguments or sizes");

@@ -139,7 +139,7 @@ template <class Network>
 void add_layers(blueprint_parts<Network>& parts, const graph& network, const auto& objects,
                 std::size_t first, std::size_t count) {
     // Ids from the top down stay clear of a user's own, and of those of other models.
-    const std::size_t top_id = dynamic - parts.layers.size() * max_width;
+    const std::size_t top_id = dynamic - parts.layers.size() * max_layers;
     const std::size_t begin = cut_before(network, first);
     const std::size_t end = cut_before(network, first + count);
     const auto* name = network.value_names.begin() +

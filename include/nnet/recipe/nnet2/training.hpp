@@ -16,6 +16,7 @@
 #include "nnet/io/kaldi/nnet2/checks.hpp"
 #include "nnet/recipe/nnet2/engine.hpp"
 #include "nnet/recipe/nnet2/minibatches.hpp"
+#include "nnet/system/process.hpp"
 #include "nnet/train/parallel/hogwild.hpp"
 
 namespace nnet::kaldi::nnet2 {
@@ -63,7 +64,8 @@ kaldi::nnet2::pass_result run_pass(const description& model, std::string_view ex
     run_hogwild(share, hands.size(), [&](std::size_t index) {
         std::optional<hand_state>& hand = hands[index];
         if (!hand && !next(hand.emplace(hand_state{make_step()}).rows)) return false;
-        std::future<bool> coming = std::async(std::launch::async, next, std::ref(hand->ahead));
+        std::future<bool> coming = std::async(
+            has_threads ? std::launch::async : std::launch::deferred, next, std::ref(hand->ahead));
         const kaldi::nnet2::scores own = hand->step(hand->rows);
         const bool more = coming.get();
         std::swap(hand->rows, hand->ahead);

@@ -121,7 +121,9 @@ public:
     /// Each of these is part of what makes the next call the same as in the first run.
     void note(std::uint64_t fact) { form_ = form_[fact]; }
     void note(const void* address) { note(reinterpret_cast<std::uintptr_t>(address)); }
-    void note(operand part) { note(part.value ^ (part.first << 24U) ^ (part.count << 44U)); }
+    void note(operand part) {
+        note(part.value ^ (std::uint64_t{part.first} << 24U) ^ (std::uint64_t{part.count} << 44U));
+    }
     void note(std::string_view name) {
         for (const char letter : name) note(std::uint64_t{static_cast<std::uint8_t>(letter)});
     }

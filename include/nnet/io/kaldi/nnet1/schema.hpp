@@ -13,6 +13,7 @@
 #include "nnet/core/error.hpp"
 #include "nnet/core/extent.hpp"
 #include "nnet/io/kaldi/nnet1/description.hpp"
+#include "nnet/io/lookup.hpp"
 
 namespace nnet::detail::net1 {
 
@@ -61,8 +62,8 @@ inline constexpr auto spellings = std::to_array<spelling>({
 });
 
 inline std::string_view marker_of(kind type) {
-    const auto* const found = std::ranges::find(spellings, type, &spelling::type);
-    if (found == spellings.end()) fail("there is no kind of component ", static_cast<int>(type));
+    const auto* const found = entry_with(spellings, &spelling::type, type);
+    if (found == nullptr) fail("there is no kind of component ", static_cast<int>(type));
     return found->marker;
 }
 

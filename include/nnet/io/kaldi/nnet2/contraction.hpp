@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "nnet/io/kaldi/nnet2/expansion.hpp"
+#include "nnet/io/lookup.hpp"
 
 namespace nnet::kaldi::nnet2 {
 
@@ -76,8 +77,8 @@ inline void set_fields(component& c, const part& layer) {
 
 inline component component_for(const part& layer, const kaldi::nnet2::save_options& options) {
     const auto* const known =
-        std::ranges::find(kinds_of_layers, layer.name, &std::pair<std::string_view, kind>::first);
-    if (known == kinds_of_layers.end()) fail("nnet2 has no such component");
+        entry_with(kinds_of_layers, &std::pair<std::string_view, kind>::first, layer.name);
+    if (known == nullptr) fail("nnet2 has no such component");
     component c{known->second, layer.widths.input, layer.widths.output};
     if (c.type == kind::affine)
         c.type = layer.training.frozen ? kind::fixed_affine : options.affine;

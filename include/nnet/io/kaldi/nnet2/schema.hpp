@@ -12,6 +12,7 @@
 #include "nnet/core/error.hpp"
 #include "nnet/io/kaldi/nnet2/description.hpp"
 #include "nnet/io/kaldi/words.hpp"
+#include "nnet/io/lookup.hpp"
 
 namespace nnet::detail::net2 {
 
@@ -111,9 +112,9 @@ inline const form& form_of(kind type) { return forms.at(static_cast<std::size_t>
 
 /// Nothing if no component has that name.
 inline std::optional<kind> kind_named(std::string_view name) {
-    const auto* const found = std::ranges::find(forms, name, &form::name);
-    if (found == forms.end()) return std::nullopt;
-    return static_cast<kind>(found - forms.begin());
+    const auto* const found = entry_with(forms, &form::name, name);
+    if (found == nullptr) return std::nullopt;
+    return static_cast<kind>(found - forms.data());
 }
 
 inline std::vector<std::string_view> words_of(std::string_view all) {

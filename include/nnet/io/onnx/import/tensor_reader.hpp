@@ -102,13 +102,14 @@ public:
         const std::string location = entry(entries, "location", "");
         return blaming(text("external data \"", printable(location), '"'), [&] {
             const std::filesystem::path path = resolved(location);
-            const std::size_t offset = count(entry(entries, "offset", "0"));
-            if (const std::size_t stated = count(entry(entries, "length", text(size)));
+            const std::uint64_t offset = count(entry(entries, "offset", "0"));
+            if (const std::uint64_t stated = count(entry(entries, "length", text(size)));
                 stated != size)
                 fail("expected a length of ", size, " bytes, found ", stated);
-            const std::size_t all = std::filesystem::file_size(path);
+            const std::uint64_t all = std::filesystem::file_size(path);
             if (offset > all || size > all - offset)
-                refuse_short(size, "a tensor", all - std::min(offset, all));
+                refuse_short(size, "a tensor",
+                             static_cast<std::size_t>(all - std::min(offset, all)));
             bytes_read_[path] += size;
             if (bytes_read_[path] > max_uses * all)
                 fail("the tensors take more than ", max_uses, " times its bytes");
@@ -126,8 +127,8 @@ private:
         return entries.contains(key) ? entries.at(key) : usual;
     }
 
-    static std::size_t count(const std::string& digits) {
-        std::size_t number = 0;
+    static std::uint64_t count(const std::string& digits) {
+        std::uint64_t number = 0;
         const char* const end = digits.data() + digits.size();
         if (const auto [stop, fault] = std::from_chars(digits.data(), end, number);
             stop != end || fault != std::errc{})
@@ -158,7 +159,7 @@ private:
     }
 
     std::filesystem::path model_;
-    std::map<std::filesystem::path, std::size_t> bytes_read_;
+    std::map<std::filesystem::path, std::uint64_t> bytes_read_;
 };
 
 inline double number_in(std::uint64_t bits, element_facts facts) {
