@@ -112,7 +112,7 @@ private:
 
 /// For the source file that is compiled for each level, in the namespace of the declaration.
 #define NNET_DEFINE_DISPATCHED(name, function)                                                     \
-    NNET_VISIBLE_BUILD constinit const decltype(name)::build NNET_THIS_BUILD(name) {               \
+    NNET_VISIBLE_BUILD extern constinit const decltype(name)::build NNET_THIS_BUILD(name) {        \
         function, &::nnet::detail::sharing_mark                                                    \
     }
 // NOLINTEND(*-macro-usage, bugprone-macro-parentheses)
