@@ -104,6 +104,11 @@ concept primitives = requires(Kernels kernels, shape size, matrix_view<T> view, 
     kernels.enter();
 };
 
+/// A backend that runs only the library's own layers, on views whose sizes the compiler has
+/// checked.
+template <class Backend>
+concept trusts_views = requires { requires Backend::trusts_views; };
+
 /// Throws unless the backend's kernels can read all the views of a tree over that shape.
 template <class Backend, class Tree>
 void check_views([[maybe_unused]] Backend& backend, const Tree& tree, shape size) {
@@ -145,7 +150,7 @@ concept backend = std::copyable<Backend> && std::floating_point<typename Backend
 /// Runs a statement or a program on every element of a shape.
 template <backend Backend, detail::tree Program>
 void run(Backend& backend, shape size, const Program& program) {
-    detail::check_views(backend, program, size);
+    if constexpr (!detail::trusts_views<Backend>) detail::check_views(backend, program, size);
     detail::kernels_of(backend).map(size, program);
 }
 
@@ -154,7 +159,7 @@ void run(Backend& backend, shape size, const Program& program) {
 template <backend Backend, class Destination>
 void evaluate(Backend& backend, Destination&& destination, const detail::term auto& value) {
     const matrix_view<typename Backend::scalar> view = destination;
-    detail::check_apart(view, detail::as_tree(value));
+    if constexpr (!detail::trusts_views<Backend>) detail::check_apart(view, detail::as_tree(value));
     run(backend, view.shape(), expr::assign(view, value));
 }
 

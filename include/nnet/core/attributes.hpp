@@ -23,12 +23,21 @@
 #define NNET_PRAGMA(text) _Pragma(#text)
 #define NNET_UNROLL(times) NNET_PRAGMA(GCC unroll times)
 #define NNET_PREFETCH(address, locality) __builtin_prefetch(address, 0, locality)
+#define NNET_TRAP() __builtin_trap()
 #else
 #define NNET_NOINLINE msvc::noinline
 #define NNET_COLD
 #define NNET_FLATTEN msvc::flatten
 #define NNET_UNROLL(times)
 #define NNET_PREFETCH(address, locality) static_cast<void>(address)
+#define NNET_TRAP() std::abort()
+#include <cstdlib>
+#endif
+
+#if defined(__cpp_exceptions) || defined(_CPPUNWIND) || defined(__CUDACC__)
+#define NNET_HAS_EXCEPTIONS 1
+#else
+#define NNET_HAS_EXCEPTIONS 0
 #endif
 
 /// Marks a function that dissolves into the kernel that calls it, on any backend.

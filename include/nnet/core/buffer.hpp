@@ -5,7 +5,7 @@
 #include <new>
 #include <vector>
 
-#include "nnet/system/process.hpp"
+#include "nnet/system/huge_pages.hpp"
 
 namespace nnet::detail {
 

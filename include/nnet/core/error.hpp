@@ -76,10 +76,12 @@ private:
     void (*print_)(std::ostream&, const void*);
 };
 
+#if NNET_HAS_EXCEPTIONS
 template <class Error>
 [[noreturn, NNET_COLD, NNET_NOINLINE]] void throw_joined(std::initializer_list<text_part> parts) {
     throw Error{text_part::join(parts)};
 }
+#endif
 
 /// Joins its arguments as a stream prints them, whatever the global locale.
 
@@ -88,9 +90,14 @@ std::string text(const Parts&... parts) {
     return text_part::join({parts...});
 }
 
+/// Without exceptions it stops the program, and builds no message, which would need a heap.
 template <class Error = argument_error, class... Parts>
-[[noreturn, NNET_COLD]] void fail(const Parts&... parts) {
+[[noreturn, NNET_COLD]] void fail([[maybe_unused]] const Parts&... parts) {
+#if NNET_HAS_EXCEPTIONS
     throw_joined<Error>({parts...});
+#else
+    NNET_TRAP();
+#endif
 }
 
 } // namespace detail

@@ -25,7 +25,9 @@ struct pixel_grid {
     divisor height;
     divisor width;
 
-    static pixel_grid of(image_size size) { return {divisor{size.height}, divisor{size.width}}; }
+    static constexpr pixel_grid of(image_size size) {
+        return {divisor{size.height}, divisor{size.width}};
+    }
 
     [[nodiscard]] NNET_KERNEL_INLINE pixel_place place_of(std::size_t row) const {
         const std::size_t line = width.quotient(row);

@@ -8,11 +8,8 @@
 #include <unistd.h>
 #endif
 #ifdef __linux__
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #endif
-
-#include <cstddef>
 
 #include "nnet/system/windows_api.hpp"
 
@@ -54,13 +51,6 @@ inline bool errors_go_to_a_terminal() {
     return false; // it calls its log a terminal, but shows only whole lines there
 #else
     return ::isatty(STDERR_FILENO) != 0;
-#endif
-}
-
-/// A hint, which only Linux takes.
-inline void prefer_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] std::size_t bytes) {
-#if defined(__linux__) && defined(MADV_HUGEPAGE)
-    ::madvise(block, bytes, MADV_HUGEPAGE);
 #endif
 }
 

@@ -24,6 +24,11 @@
 #define HWY_COMPILE_ONLY_SCALAR
 #endif
 
+// A Cortex-M has no vectors that Highway knows, and emulated ones would only cost memory.
+#if defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M' && !defined(HWY_COMPILE_ONLY_SCALAR)
+#define HWY_COMPILE_ONLY_SCALAR
+#endif
+
 #include <hwy/base.h>
 #include <hwy/detect_targets.h>
 

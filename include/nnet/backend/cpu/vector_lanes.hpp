@@ -89,7 +89,8 @@ struct vector_lanes : vector_math {
         const vector values = first + lane_count <= size ? hn::LoadU(float_tag{}, row + first)
                                                          : load_first(row + first, size - first);
         // Counted from the next value's first column, the places are small, so floats are exact.
-        const auto before = static_cast<float>(std::min((first + 1) * times - column, lane_count));
+        const auto before =
+            static_cast<float>(std::min<std::size_t>((first + 1) * times - column, lane_count));
         const vector places = hn::Add(vector_lanes<fill::whole>{}.indices(), all(0.5F - before));
         const vector later = hn::MulAdd(
             places, all(1 / static_cast<float>(std::min<std::size_t>(times, lane_count))), all(1));
