@@ -15,16 +15,12 @@
 #include "nnet/layer/image/pooling.hpp"
 #include "nnet/layer/image/reshape.hpp"
 #include "nnet/layer/image/resize.hpp"
+#include "nnet/network/image.hpp"
 #include "nnet/network/image_emitter.hpp"
 #include "nnet/norms.hpp"
 // IWYU pragma: end_exports
 
 namespace nnet {
-
-/// Opens a network whose examples are images, each one row with its channels last. Any of the three
-/// may be `dynamic`. Further in, it asserts the shape at that point.
-template <std::size_t Height, std::size_t Width, std::size_t Channels>
-using image = detail::image_input<Height, Width, Channels>;
 
 namespace detail {
 

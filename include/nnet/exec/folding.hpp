@@ -78,11 +78,13 @@ column_map column_map_of([[maybe_unused]] const Layer& layer,
     return map;
 }
 
-template <class Backend>
+/// `Tensors` has the `graph`, `view` and `of_layer` of a `tensor_storage`.
+template <class Tensors>
 class folder {
 public:
-    explicit folder(tensor_storage<Backend>& tensors)
-        : tensors_{&tensors}, network_{*tensors.graph} {}
+    /// `rounds` says that products round their inputs to fewer bits.
+    folder(Tensors& tensors, bool rounds)
+        : tensors_{&tensors}, network_{*tensors.graph}, rounds_{rounds} {}
 
     /// `maps` has an entry for each layer, which is empty unless that may be folded.
     void fold(std::span<const std::optional<column_map>> maps) && {
@@ -110,7 +112,7 @@ private:
                                       const column_map& map) const {
         if (map.shifts.empty()) return true;
         // The product would round the input to 8 bits before the shift, not after.
-        if (kernels_of(tensors_->backend).products().rounds) return false;
+        if (rounds_) return false;
         for (std::size_t row = 0; row < weights.rows(); ++row) {
             double squares = 0;
             for (std::size_t column = 0; column < weights.columns(); ++column)
@@ -212,8 +214,9 @@ private:
         }
     }
 
-    tensor_storage<Backend>* tensors_;
+    Tensors* tensors_;
     graph network_;
+    bool rounds_;
 };
 
 /// The model is then good for inference only. Dropout that shares a kernel with other layers stays
@@ -236,7 +239,7 @@ void fold_layers(Model& model) {
             maps[layer + link].reset();
         layer += std::max<std::size_t>(count, 1);
     }
-    folder{tensors}.fold(maps);
+    folder{tensors, kernels_of(tensors.backend).products().rounds}.fold(maps);
 }
 
 } // namespace nnet::detail

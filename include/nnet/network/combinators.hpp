@@ -18,7 +18,7 @@ struct input {};
 
 namespace detail {
 
-/// What images.hpp calls `image`.
+/// What image.hpp calls `image`.
 template <std::size_t Height, std::size_t Width, std::size_t Channels>
 struct image_input {
     static constexpr std::array<std::size_t, 2> sides{Height, Width};

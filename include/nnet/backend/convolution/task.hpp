@@ -37,25 +37,25 @@ struct convolution_shape {
     convolution_pass pass = convolution_pass::forward;
 
     // clang-format off
-    [[nodiscard]] std::size_t taps() const          { return down.kernel * across.kernel; }
-    [[nodiscard]] std::size_t group_inputs() const  { return inputs / groups; }
-    [[nodiscard]] std::size_t group_outputs() const { return outputs / groups; }
-    [[nodiscard]] std::size_t filter_size() const   { return taps() * group_inputs(); }
-    [[nodiscard]] bool is_depthwise() const         { return groups > 1 && groups == inputs && groups == outputs; }
-    [[nodiscard]] bool is_transposed() const        { return pass == convolution_pass::transposed; }
+    [[nodiscard]] constexpr std::size_t taps() const          { return down.kernel * across.kernel; }
+    [[nodiscard]] constexpr std::size_t group_inputs() const  { return inputs / groups; }
+    [[nodiscard]] constexpr std::size_t group_outputs() const { return outputs / groups; }
+    [[nodiscard]] constexpr std::size_t filter_size() const   { return taps() * group_inputs(); }
+    [[nodiscard]] constexpr bool is_depthwise() const         { return groups > 1 && groups == inputs && groups == outputs; }
+    [[nodiscard]] constexpr bool is_transposed() const        { return pass == convolution_pass::transposed; }
 
     // The channels of one group that the pass reads, and those that it makes.
-    [[nodiscard]] std::size_t sources() const { return is_transposed() ? group_outputs() : group_inputs(); }
-    [[nodiscard]] std::size_t targets() const { return is_transposed() ? group_inputs() : group_outputs(); }
+    [[nodiscard]] constexpr std::size_t sources() const { return is_transposed() ? group_outputs() : group_inputs(); }
+    [[nodiscard]] constexpr std::size_t targets() const { return is_transposed() ? group_inputs() : group_outputs(); }
     // clang-format on
 
     /// Of one image that the pass makes, or for the filters, of one that their gradient sums over.
-    [[nodiscard]] std::size_t pixels() const {
+    [[nodiscard]] constexpr std::size_t pixels() const {
         return is_transposed() ? down.input * across.input : down.output * across.output;
     }
 
     /// Whether it is the plain product of each pixel with the filters.
-    [[nodiscard]] bool is_pointwise() const {
+    [[nodiscard]] constexpr bool is_pointwise() const {
         const auto is_plain = [](const convolution_axis& axis) {
             return axis.kernel == 1 && axis.stride == 1 && axis.before == 0 &&
                    axis.input == axis.output;

@@ -1,4 +1,4 @@
-// The product of a few rows and packed weights, with all its sizes as constants.
+// The product of a few rows and a matrix of weights, with all its sizes as constants.
 #pragma once
 
 #include <algorithm>
@@ -30,6 +30,21 @@ struct fixed_weights {
     }
 };
 
+/// A right side as a plain matrix whose rows are `Stride` apart, which suits vectors of any width.
+/// A row's last vector reaches beyond it, so a vector's worth of memory must follow the matrix.
+template <std::size_t Stride>
+struct unpacked_weights {
+    const float* first;
+
+    [[nodiscard]] NNET_ALWAYS_INLINE float_vector at(std::size_t k, std::size_t vector) const {
+        return hn::LoadU(float_tag{}, first + k * Stride + vector * lane_count);
+    }
+};
+
+/// What a left side reads beyond the ends of a stream or the edges of an image.
+template <std::size_t Width>
+inline constexpr std::array<float, Width> zero_row{};
+
 /// A single row that lies anywhere, as the left side of a product.
 template <std::size_t Width>
 struct lone_row {
@@ -44,11 +59,11 @@ struct lone_row {
     }
 };
 
-/// `Vectors` vectors of columns, from vector `First` on.
-template <std::size_t Rows, std::size_t First, std::size_t Vectors, class Left>
+/// `Vectors` vectors of columns, from vector `first` on.
+template <std::size_t Rows, std::size_t Vectors, class Left>
 NNET_ALWAYS_INLINE inline void multiply_fixed_tile(const Left& left, std::size_t first_row,
-                                                   const auto& weights, const auto& start,
-                                                   const auto& finish) {
+                                                   auto first, const auto& weights,
+                                                   const auto& start, const auto& finish) {
     constexpr std::size_t tile = Rows * Vectors;
     // The terms are dealt to several sums, so that there are enough to hide the latency.
     constexpr std::size_t ways =
@@ -56,7 +71,7 @@ NNET_ALWAYS_INLINE inline void multiply_fixed_tile(const Left& left, std::size_t
     std::array<float_vector, ways * tile> sums; // NOLINT(*-member-init): set below
     NNET_UNROLL(32)
     for (std::size_t i = 0; i < ways * tile; ++i)
-        sums[i] = i < tile ? start(i / Vectors, First + i % Vectors) : hn::Zero(float_tag{});
+        sums[i] = i < tile ? start(i / Vectors, first + i % Vectors) : hn::Zero(float_tag{});
     for (std::size_t tap = 0; tap < Left::taps; ++tap) {
         std::array<const float*, Rows> x; // NOLINT(*-member-init): set below
         NNET_UNROLL(4)
@@ -66,7 +81,7 @@ NNET_ALWAYS_INLINE inline void multiply_fixed_tile(const Left& left, std::size_t
             for (std::size_t i = 0; i < tile; ++i)
                 sums[way * tile + i] =
                     ieee::multiply_add(hn::Set(float_tag{}, x[i / Vectors][k + way]),
-                                       weights.at(tap * Left::width + k + way, First + i % Vectors),
+                                       weights.at(tap * Left::width + k + way, first + i % Vectors),
                                        sums[way * tile + i]);
         };
         constexpr std::size_t whole = Left::width - Left::width % ways;
@@ -83,7 +98,7 @@ NNET_ALWAYS_INLINE inline void multiply_fixed_tile(const Left& left, std::size_t
         for (std::size_t i = 0; i < half; ++i) sums[i] = ieee::add(sums[i], sums[half + i]);
     });
     NNET_UNROLL(32)
-    for (std::size_t i = 0; i < tile; ++i) finish(i / Vectors, First + i % Vectors, sums[i]);
+    for (std::size_t i = 0; i < tile; ++i) finish(i / Vectors, first + i % Vectors, sums[i]);
 }
 
 /// Each sum begins as `start(row, vector)`, and ends in `finish(row, vector, sum)`, with rows
@@ -99,8 +114,26 @@ multiply_fixed(const Left& left, std::size_t first_row,
     unroll<tiles>([&](auto index) NNET_ALWAYS_INLINE {
         constexpr std::size_t first = index() * vectors / tiles;
         constexpr std::size_t end = (index() + 1) * vectors / tiles;
-        multiply_fixed_tile<Rows, first, end - first>(left, first_row, weights, start, finish);
+        multiply_fixed_tile<Rows, end - first>(left, first_row, index_constant<first>{}, weights,
+                                               start, finish);
     });
+}
+
+/// The same. Here all the tiles are alike, so they share their code, however wide the product is.
+template <std::size_t Rows, class Left, std::size_t Columns, std::size_t Stride>
+NNET_ALWAYS_INLINE inline void multiply_fixed(const Left& left, std::size_t first_row,
+                                              unpacked_weights<Stride> weights, const auto& start,
+                                              const auto& finish) {
+    constexpr std::size_t tile = vector_registers / 2 / Rows;
+    constexpr std::size_t rest = vectors_for(Columns) % tile;
+    constexpr std::size_t whole = vectors_for(Columns) - rest;
+    if constexpr (whole > 0) {
+        NNET_UNROLL(1)
+        for (std::size_t first = 0; first < whole; first += tile)
+            multiply_fixed_tile<Rows, tile>(left, first_row, first, weights, start, finish);
+    }
+    if constexpr (rest > 0)
+        multiply_fixed_tile<Rows, rest>(left, first_row, whole, weights, start, finish);
 }
 
 /// Lane c of the result is the dot product of a row of `x` and row c of the plain weights.

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "nnet/backend/backend.hpp"
+#include "nnet/backend/cpu/few_outputs.hpp"
 #include "nnet/backend/cpu/highway.hpp"
 #include "nnet/backend/cpu/product.hpp"
 #include "nnet/core/buffer.hpp"
@@ -14,11 +15,6 @@
 #include "nnet/core/matrix_view.hpp"
 
 namespace nnet::detail::inline NNET_ISA {
-
-/// With so few columns, packed weights would be mostly padding, and dot products are quicker.
-constexpr bool suits_dots(shape weights) {
-    return 4 * weights.rows <= lane_count && 2 * weights.columns >= lane_count;
-}
 
 class packed_weights {
 public:

@@ -1,4 +1,5 @@
-// The inlined form of a recurrent layer: its sums and gates never leave the registers.
+// The inlined form of a recurrent layer: its sums and gates stay in registers, or, for the least
+// code and stack, go through memory that it is lent.
 #pragma once
 
 #include <algorithm>
@@ -18,12 +19,18 @@
 
 namespace nnet::detail::inline NNET_ISA {
 
-template <class Program, cell_form Form, std::size_t Inputs, std::size_t Width>
+/// The floats that a cell's `run_in` needs.
+constexpr std::size_t cell_room(cell_form form) {
+    return (form.sums_apart ? 2 : 1) * round_up(form.gates * form.cells, lane_count) +
+           (form.projects ? round_up(form.cells, lane_count) : 0);
+}
+
+template <class Program, cell_form Form, std::size_t Inputs, std::size_t Width, class Tensor>
 struct cell_kernel {
     Program program;
     fixed_rows<Inputs> x;
     fixed_rows<Width> y;
-    const frozen_tensor* tensors;
+    const Tensor* tensors;
     float* state;
 
     /// The input's sums are made for `Rows` frames at once.
@@ -37,10 +44,8 @@ struct cell_kernel {
         const float* h = state;
         for (std::size_t frame = 0; frame < frames; frame += Rows) {
             std::array<vector_row<sums>, Rows> from_input; // NOLINT(*-member-init): set below
-            multiply_fixed<Rows, fixed_rows<Inputs>, sums>(
-                x, frame, {tensors[0].packed}, from_bias{tensors[2].plain},
-                [&](std::size_t row, std::size_t vector, float_vector sum)
-                    NNET_ALWAYS_INLINE { from_input[row][vector] = sum; });
+            sum_input<Rows>(frame, [&](std::size_t row, std::size_t vector, float_vector sum)
+                                       NNET_ALWAYS_INLINE { from_input[row][vector] = sum; });
             NNET_UNROLL(1)
             for (std::size_t row = 0; row < Rows; ++row) {
                 step(from_input[row], h, memory, frame + row);
@@ -54,22 +59,72 @@ struct cell_kernel {
             });
     }
 
+    /// One frame, with the gates in a loop. `room` is aligned, and has `cell_room(Form)` floats.
+    NNET_ALWAYS_INLINE void run_in(float* room, std::size_t frame) const {
+        const fixed_rows<sums> own{room};
+        const fixed_rows<sums> past{own.row(Form.sums_apart ? 1 : 0)};
+        float* const result = Form.projects ? past.row(1) : y.row(frame);
+        float* const kept = state + (Form.has_memory ? Width : 0);
+        sum_input<1>(frame, [&](std::size_t /*row*/, std::size_t vector, float_vector sum)
+                                NNET_ALWAYS_INLINE { own.store(0, vector, sum); });
+        sum_past(
+            state, [&](std::size_t vector) NNET_ALWAYS_INLINE { return own.load(0, vector); },
+            [&](std::size_t /*row*/, std::size_t vector, float_vector sum)
+                NNET_ALWAYS_INLINE { past.store(0, vector, sum); });
+        vector_team{0, cells}.sweep([&](auto place) NNET_ALWAYS_INLINE {
+            cursor<gate_lanes<float_tag>> here{{place.column, {}}};
+            unroll<Form.gates>([&](auto gate) NNET_ALWAYS_INLINE {
+                here.lanes.held[gate] = {{place.load(own.first + gate * cells)}};
+                here.lanes.held[cell_value::most_gates + gate] = {
+                    {place.load(past.first + gate * cells)}};
+            });
+            here.lanes.held.back() = {{place.load(kept)}};
+            program(here);
+            place.store(kept, at<0>(cell_value::next_memory(here)));
+            place.store(result, at<0>(expr::result(here)));
+        });
+        project(result, frame);
+        y.write(frame, state);
+    }
+
 private:
     static constexpr std::size_t cells = Form.cells;
     static constexpr std::size_t sums = Form.gates * cells;
     static constexpr std::size_t most_together = 5; ///< See `gate_lanes`.
 
+    template <std::size_t Rows>
+    NNET_ALWAYS_INLINE void sum_input(std::size_t frame, const auto& finish) const {
+        multiply_fixed<Rows, fixed_rows<Inputs>, sums>(
+            x, frame, tensors[0].template right_side<Inputs, sums>(), from_bias{tensors[2].plain},
+            finish);
+    }
+
+    /// `from_input(vector)` gives the input's sums.
+    NNET_ALWAYS_INLINE void sum_past(const float* h, [[maybe_unused]] const auto& from_input,
+                                     const auto& finish) const {
+        multiply_fixed<1, lone_row<Width>, sums>(
+            {h}, 0, tensors[1].template right_side<Width, sums>(),
+            [&](std::size_t /*row*/, std::size_t vector) NNET_ALWAYS_INLINE {
+                if constexpr (Form.sums_apart)
+                    return hn::LoadU(float_tag{}, tensors[3].plain + vector * lane_count);
+                else
+                    return from_input(vector);
+            },
+            finish);
+    }
+
+    NNET_ALWAYS_INLINE void project([[maybe_unused]] const float* result,
+                                    [[maybe_unused]] std::size_t frame) const {
+        if constexpr (Form.projects)
+            product_kernel<lone_row<cells>, Width, Tensor>{{result}, {y.row(frame)}, tensors[3], {}}
+                .template run<1>(1);
+    }
+
     NNET_ALWAYS_INLINE void step(const vector_row<sums>& from_input, const float* h,
                                  vector_row<cells>& memory, std::size_t frame) const {
         vector_row<sums> with_past; // NOLINT(*-member-init): set below
-        multiply_fixed<1, lone_row<Width>, sums>(
-            {h}, 0, {tensors[1].packed},
-            [&](std::size_t /*row*/, std::size_t vector) NNET_ALWAYS_INLINE {
-                if constexpr (Form.sums_apart)
-                    return hn::Load(float_tag{}, tensors[3].plain + vector * lane_count);
-                else
-                    return from_input[vector];
-            },
+        sum_past(
+            h, [&](std::size_t vector) NNET_ALWAYS_INLINE { return from_input[vector]; },
             [&](std::size_t /*row*/, std::size_t vector, float_vector sum)
                 NNET_ALWAYS_INLINE { with_past[vector] = sum; });
         // NOLINTNEXTLINE(*-member-init): set below
@@ -83,9 +138,7 @@ private:
             gates<first>(std::make_index_sequence<end - first>{},
                          Form.sums_apart ? from_input : with_past, with_past, memory, result);
         });
-        if constexpr (Form.projects)
-            product_kernel<lone_row<cells>, Width>{{result.first}, {y.row(frame)}, tensors[3], {}}
-                .template run<1>(1);
+        project(result.first, frame);
     }
 
     /// Half of a 512-bit vector is quicker than the whole.

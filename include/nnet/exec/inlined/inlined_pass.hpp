@@ -16,9 +16,8 @@
 #include "nnet/exec/pass_context.hpp"
 
 NNET_BEGIN_UNROLLED_CODE
-#include "nnet/exec/inlined/cell_kernel.hpp"
 #include "nnet/exec/inlined/kernels.hpp"
-#include "nnet/exec/inlined/splice_kernel.hpp"
+#include "nnet/exec/inlined/layer_walk.hpp"
 NNET_END_UNROLLED_CODE
 
 namespace nnet::detail::inline NNET_ISA {
@@ -66,7 +65,7 @@ public:
     [[NNET_NOINLINE, NNET_FLATTEN]] void run_frame(const float* input, const outputs& to,
                                                    std::size_t row, stream_place state) {
         value<0, 1>().read(0, input);
-        run_layers<1>(1, state);
+        walk::template run_layers<1>(*this, 1, state);
         write_outputs<1>(0, to, row);
     }
 
@@ -79,7 +78,7 @@ public:
                 const std::size_t frames = std::min(left - left % tile_rows, block_frames);
                 for (std::size_t frame = 0; frame < frames; ++frame)
                     value<0, block_frames>().read(frame, &input(row + frame * streams, 0));
-                run_layers<block_frames>(frames, state);
+                walk::template run_layers<block_frames>(*this, frames, state);
                 for (std::size_t frame = 0; frame < frames; ++frame, row += streams)
                     write_outputs<block_frames>(frame, to, row);
                 left -= frames;
@@ -89,6 +88,10 @@ public:
     }
 
 private:
+    using walk = inlined_walk<inlined_pass>;
+    using tensor = frozen_tensor;
+    friend walk;
+
     static constexpr std::size_t tile_rows = 4;
     static constexpr std::size_t block_frames = 32;
     static constexpr std::size_t most_tensors = 4;
@@ -117,56 +120,20 @@ private:
         });
     }
 
-    template <std::size_t Most, std::size_t First = 0>
-    NNET_ALWAYS_INLINE void run_layers(std::size_t frames, stream_place state) {
-        constexpr std::size_t count = std::min<std::size_t>(layer_count - First, 128);
-        unroll<count>([&](auto index) NNET_ALWAYS_INLINE {
-            if constexpr (plan.steps[First + index()].runs)
-                run_layer<First + index(), Most>(frames, state);
-        });
-        // In parts, because compilers limit the length of a fold.
-        if constexpr (First + count < layer_count) run_layers<Most, First + count>(frames, state);
-    }
-
     template <std::size_t Index, std::size_t Most>
     NNET_ALWAYS_INLINE void run_layer(std::size_t frames, [[maybe_unused]] stream_place state) {
-        using layer = type_at<Index, objects>;
-        constexpr inlined_as kind = inlined_kind<layer>();
+        using type = type_at<Index, objects>;
         constexpr std::size_t inputs = width(plan.source(Index));
         constexpr std::size_t columns = width(Index + 1);
         [[maybe_unused]] const auto x = value<plan.source(Index), Most>();
-        const auto y = value<Index + 1, Most>();
-        if constexpr (foldable<layer>)
+        [[maybe_unused]] const auto y = value<Index + 1, Most>();
+        if constexpr (foldable<type>)
             if (folded_[Index]) return launch<Most>(slice_kernel<inputs, 0, columns>{x, y}, frames);
-        if constexpr (plan.steps[Index].gathers) {
-            const auto block = spliced<Index - 1, Most>(x, frames, state);
-            launch<Most>(product_of<Index>(block.rows(), y), frames);
-            block.remember();
-        } else if constexpr (kind == inlined_as::splice) {
-            const auto block = spliced<Index, Most>(x, frames, state);
-            launch<Most>(splice_kernel<columns / inputs, inputs>{block.rows(), y}, frames);
-            block.remember();
-        } else if constexpr (kind == inlined_as::product) {
-            launch<Most>(product_of<Index>(x, y), frames);
-        } else if constexpr (kind == inlined_as::activation) {
-            auto formula = formula_of<false>(at<Index>(layers_), expr::result, {});
-            launch<Most>(activation_kernel<decltype(formula), columns>{formula, x, y}, frames);
-        } else if constexpr (kind == inlined_as::slice) {
-            launch<Most>(slice_kernel<inputs, wired[Index].column, columns>{x, y}, frames);
-        } else if constexpr (kind == inlined_as::join) {
-            join<Index, Most>(frames, std::make_index_sequence<plan.steps[Index].source_count>{});
-        } else if constexpr (kind == inlined_as::cell) {
-            constexpr cell_form form = cell_form_of<layer>;
-            auto program = at<Index>(layers_).cell(tensors_of{ordinary_.parameters, Index});
-            launch<Most>(
-                cell_kernel<decltype(program), form, inputs, columns>{
-                    program, x, y, tensors_[Index].data(),
-                    state_of(Index, state, columns + (form.has_memory ? form.cells : 0))},
-                frames);
-        } else {
-            run_own_pass(at<Index>(layers_), Index, {x.first, frames, inputs, x.stride},
+        if constexpr (inlined_kind<type>() == inlined_as::own_pass)
+            run_own_pass(layer<Index>(), Index, {x.first, frames, inputs, x.stride},
                          {y.first, frames, columns, y.stride});
-        }
+        else
+            walk::template run_kernel<Index, inlined_kind<type>(), Most>(*this, frames, state);
     }
 
     /// A layer's tensors, which are looked up only if its cell reads them.
@@ -179,30 +146,22 @@ private:
         }
     };
 
-    NNET_ALWAYS_INLINE static float* state_of(std::size_t layer, stream_place state,
-                                              std::size_t state_width) {
-        return state.layers[layer].data() + state.stream * state_width;
+    // clang-format off
+    template <std::size_t Index> [[nodiscard]] NNET_ALWAYS_INLINE const auto& layer() const  { return at<Index>(layers_); }
+    template <std::size_t Index> [[nodiscard]] NNET_ALWAYS_INLINE const tensor* tensors() const { return tensors_[Index].data(); }
+    template <std::size_t Index> [[nodiscard]] NNET_ALWAYS_INLINE tensors_of views() const   { return {ordinary_.parameters, Index}; }
+    // clang-format on
+
+    template <std::size_t Index, std::size_t Part, std::size_t Most>
+    NNET_ALWAYS_INLINE auto part() {
+        return value<plan.source(Index, Part), Most>();
     }
 
-    template <std::size_t Index, class Left, std::size_t Width>
-    NNET_ALWAYS_INLINE product_kernel<Left, Width> product_of(Left x, fixed_rows<Width> y) const {
-        return {x, y, tensors_[Index][0], {tensors_[Index][1].plain}};
-    }
-
-    template <std::size_t Index, std::size_t Most, std::size_t Width>
-    NNET_ALWAYS_INLINE static spliced_block<type_at<Index, objects>, Width, Most>
-    spliced(fixed_rows<Width> x, std::size_t frames, stream_place state) {
-        constexpr std::size_t depth = type_at<Index, objects>::sizes[0] - 1;
-        return {x, frames, depth == 0 ? nullptr : state_of(Index, state, depth * Width + 1)};
-    }
-
-    template <std::size_t Index, std::size_t Most, std::size_t... Part>
-    NNET_ALWAYS_INLINE void join(std::size_t frames, std::index_sequence<Part...> /*all*/) {
-        launch<Most>(
-            join_kernel<wired[Index].traits.join, width(Index + 1),
-                        width(plan.source(Index, Part))...>{
-                {{value<plan.source(Index, Part), Most>()}...}, value<Index + 1, Most>()},
-            frames);
+    template <std::size_t Index>
+    NNET_ALWAYS_INLINE static float* state_of(stream_place state) {
+        constexpr std::size_t size =
+            inlined_state_width<type_at<Index, objects>>(wired[Index].widths);
+        return size == 0 ? nullptr : state.layers[Index].data() + state.stream * size;
     }
 
     template <class Layer>

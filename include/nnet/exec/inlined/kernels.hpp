@@ -7,9 +7,9 @@
 #include <cstddef>
 #include <utility>
 
+#include "nnet/backend/cpu/few_outputs.hpp"
 #include "nnet/backend/cpu/fixed_product.hpp"
 #include "nnet/backend/cpu/fixed_rows.hpp"
-#include "nnet/backend/cpu/packed_weights.hpp"
 #include "nnet/backend/cpu/vector_lanes.hpp"
 #include "nnet/core/attributes.hpp"
 #include "nnet/core/pack.hpp"
@@ -22,6 +22,11 @@ namespace nnet::detail::inline NNET_ISA {
 struct frozen_tensor {
     const float* plain = nullptr;
     const float* packed = nullptr;
+
+    template <std::size_t Depth, std::size_t Columns>
+    [[nodiscard]] NNET_ALWAYS_INLINE fixed_weights<Depth, Columns> right_side() const {
+        return {packed};
+    }
 };
 
 /// Starts each sum of a product from its bias, or from zero if that is null.
@@ -30,7 +35,7 @@ struct from_bias {
 
     NNET_ALWAYS_INLINE float_vector operator()(std::size_t /*row*/, std::size_t vector) const {
         return bias == nullptr ? hn::Zero(float_tag{})
-                               : hn::Load(float_tag{}, bias + vector * lane_count);
+                               : hn::LoadU(float_tag{}, bias + vector * lane_count);
     }
 };
 
@@ -41,24 +46,27 @@ template <std::size_t Rows, class Kernel>
     kernel.template run<Rows>(Rows == 1 ? 1 : frames);
 }
 
-/// y = x W' + b.
-template <class Left, std::size_t Width>
+/// y = x W' + b. A `Tensor` is like `frozen_tensor`, but need not have a packed form.
+template <class Left, std::size_t Width, class Tensor>
 struct product_kernel {
     Left x;
     fixed_rows<Width> y;
-    frozen_tensor weights;
+    Tensor weights;
     from_bias start;
 
     template <std::size_t Rows>
     NNET_ALWAYS_INLINE void run(std::size_t frames) const {
-        if constexpr (requires { x.load(0, 0); } && suits_dots({Width, Left::width})) {
+        if constexpr (requires {
+                          x.load(0, 0);
+                          weights.packed;
+                      } && suits_dots({Width, Left::width})) {
             for (std::size_t frame = 0; frame < frames; ++frame)
                 y.store(frame, 0,
                         ieee::add(dots_fixed<Width>(x, frame, weights.plain), start(0, 0)));
         } else {
             for (std::size_t frame = 0; frame < frames; frame += Rows)
                 multiply_fixed<Rows, Left, Width>(
-                    x, frame, {weights.packed}, start,
+                    x, frame, weights.template right_side<Left::taps * Left::width, Width>(), start,
                     [&](std::size_t row, std::size_t vector, float_vector sum)
                         NNET_ALWAYS_INLINE { y.store(frame + row, vector, sum); });
         }
@@ -101,9 +109,10 @@ struct slice_kernel {
     }
 };
 
-template <join_kind Join, std::size_t Width, std::size_t... Parts>
+/// The `Parts` are `fixed_rows`, or read like them.
+template <join_kind Join, std::size_t Width, class... Parts>
 struct join_kernel {
-    pack<fixed_rows<Parts>...> parts;
+    pack<Parts...> parts;
     fixed_rows<Width> y;
 
     template <std::size_t Rows>

@@ -52,6 +52,16 @@ constexpr inlined_as inlined_kind() {
     }
 }
 
+/// The floats that a stream carries from frame to frame, for a cell or a splice.
+template <class Layer>
+constexpr std::size_t inlined_state_width([[maybe_unused]] layer_widths widths) {
+    constexpr cell_form form = cell_form_of<Layer>;
+    if constexpr (is_splice<Layer>)
+        return Layer::sizes[0] == 1 ? 0 : (Layer::sizes[0] - 1) * widths.input + 1;
+    else
+        return form.gates == 0 ? 0 : widths.output + (form.has_memory ? form.cells : 0);
+}
+
 /// What the limits on a network's size count of a layer.
 struct inlined_layer {
     inlined_as kind = inlined_as::nothing;
@@ -124,6 +134,8 @@ struct inlined_plan {
 
     std::array<step, Layers> steps{};
     std::array<std::size_t, Parts> sources{};
+    /// For each value, one more than the last layer that reads it, or 0 if none does.
+    std::array<std::size_t, Layers + 1> ends{};
     std::array<std::size_t, Layers + 1> buffer_of{}; ///< For each value.
     std::size_t buffers = 1;
 
@@ -136,8 +148,6 @@ struct inlined_plan {
             steps[layer] = {false, gathers, next, own.size()};
             for (const std::size_t value : own) sources[next++] = value;
         }
-        // The layer after which each value is dead, or 0 if nothing reads it.
-        std::array<std::size_t, Layers + 1> ends{};
         for (const std::size_t value : network.outputs) ends[value] = Layers + 1;
         for (std::size_t layer = Layers; layer-- > 0;) {
             steps[layer].runs = ends[layer + 1] > 0;

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <utility>
 
+#include "nnet/backend/cpu/fixed_product.hpp"
 #include "nnet/backend/cpu/fixed_rows.hpp"
 #include "nnet/core/attributes.hpp"
 #include "nnet/core/pack.hpp"
@@ -52,7 +53,6 @@ public:
     // NOLINTNEXTLINE(*-member-init): it sets the places that are read
     NNET_ALWAYS_INLINE spliced_block(fixed_rows<Width> x, std::size_t frames, float* state)
         : x_{x}, frames_{static_cast<int>(frames)}, state_{state} {
-        static constexpr std::array<float, Width> zeros{};
         unroll<taps>([&](auto tap) NNET_ALWAYS_INLINE {
             constexpr frame_shift shift = Splice::shift(Splice::sizes, tap());
             const shifted_frames<float> earlier{
@@ -60,7 +60,7 @@ public:
             std::size_t frame = 0;
             for (; std::cmp_less(frame, std::min(frames_, -shift.offset)); ++frame) {
                 const float* const place = earlier.source({static_cast<int>(frame), frames_, 0});
-                places_[frame * taps + tap] = place == nullptr ? zeros.data() : place;
+                places_[frame * taps + tap] = place == nullptr ? zero_row<Width>.data() : place;
             }
             for (; frame < frames; ++frame)
                 places_[frame * taps + tap] =

@@ -66,8 +66,8 @@ constexpr std::size_t widened(const window_axis& axis, std::size_t input) {
 }
 
 /// A transposed layer is the transposed pass of the convolution from its output to its input.
-inline convolution_shape convolution_of(bool transposed, image_size input, image_size output,
-                                        layer_widths widths, layer_sizes sizes) {
+constexpr convolution_shape convolution_of(bool transposed, image_size input, image_size output,
+                                           layer_widths widths, layer_sizes sizes) {
     const image_size wide = transposed ? output : input;
     const image_size narrow = transposed ? input : output;
     const sliding_window window = sliding_window::in(sizes).over(wide);

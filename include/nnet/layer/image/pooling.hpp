@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "nnet/core/extent.hpp"
+#include "nnet/expr/stencils.hpp"
 #include "nnet/layer/image/axis_table.hpp"
 #include "nnet/layer/image/sliding_window.hpp"
 #include "nnet/layer/layer.hpp"
@@ -66,6 +67,20 @@ constexpr sliding_window pooling_window(image_size input, layer_sizes sizes) {
     return {rounded_up(window.down, input.height), rounded_up(window.across, input.width),
             window.own};
 }
+
+struct pooling_axes {
+    pooling_axis down;
+    pooling_axis across;
+
+    static constexpr pooling_axes of(image_size from, image_size to, layer_sizes sizes) {
+        const sliding_window window = pooling_window(from, sizes);
+        const auto axis = [](const window_axis& own, std::size_t input, std::size_t output) {
+            return pooling_axis{input, output, own.kernel, own.padding.before, divisor{own.stride}};
+        };
+        return {axis(window.down, from.height, to.height),
+                axis(window.across, from.width, to.width)};
+    }
+};
 
 struct any_pooling {
     static constexpr auto sizes = any_sizes;

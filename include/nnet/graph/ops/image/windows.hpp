@@ -45,20 +45,6 @@ struct weighted_sum_op : stencil_op<weighted_sum_op> {
     }
 };
 
-struct pooling_axes {
-    pooling_axis down;
-    pooling_axis across;
-
-    static pooling_axes of(const layer_info& info) {
-        const sliding_window window = pooling_window(info.input_image, info.sizes);
-        const auto axis = [](const window_axis& own, std::size_t input, std::size_t output) {
-            return pooling_axis{input, output, own.kernel, own.padding.before, divisor{own.stride}};
-        };
-        return {axis(window.down, info.input_image.height, info.output_image.height),
-                axis(window.across, info.input_image.width, info.output_image.width)};
-    }
-};
-
 /// Its inputs are the gradient of the maxima, and their choices.
 struct chosen_gradient_op : stencil_op<chosen_gradient_op> {
     static constexpr bool has_gradient = false;
@@ -66,7 +52,8 @@ struct chosen_gradient_op : stencil_op<chosen_gradient_op> {
     template <class Context, class T = typename Context::scalar>
     static void compute(const Context& here, const op_node& node, const auto& epilogue) {
         const layer_info& info = here.network().layers[node.layer];
-        const auto [down, across] = pooling_axes::of(info);
+        const auto [down, across] =
+            pooling_axes::of(info.input_image, info.output_image, info.sizes);
         evaluate(here, here.output_shape(node), 2,
                  chosen_slopes<T>{{},
                                   here.input(node, 0),
@@ -87,7 +74,8 @@ struct window_maximum_op {
     static void run(const Context& here, kernel_call call) {
         const op_node& node = here.node(call.node);
         const layer_info& info = here.network().layers[node.layer];
-        const auto [down, across] = pooling_axes::of(info);
+        const auto [down, across] =
+            pooling_axes::of(info.input_image, info.output_image, info.sizes);
         here.kernels().stencil(
             here.output_shape(node), down.kernel * across.kernel,
             window_maxima<T>{here.input(node, 0), here.output(node, 0),
