@@ -14,6 +14,7 @@
 #include "any_model.hpp"
 #include "codegen.hpp"
 #include "convert.hpp"
+#include "embedded_header.hpp"
 #include "info.hpp"
 #include "opening.hpp"
 #include "port_text.hpp"
@@ -160,6 +161,20 @@ void describe(const tools::opened_file& file, const std::string& path, bool as_c
     });
 }
 
+std::string stem_of(const std::string& path) {
+    const std::string name = path.substr(path.find_last_of("/\\") + 1);
+    return name.substr(0, name.find('.'));
+}
+
+void embed(const tools::opened_file& file, const std::string& path, const std::string& name) {
+    std::cout << detail::blaming(path, [&] {
+        const detail::architecture found = detail::architecture_in(file.content);
+        return tools::embedded_header(tools::model_in(found, file.content).plain,
+                                      name.empty() ? stem_of(path) : name,
+                                      tools::ports_in(file.content));
+    });
+}
+
 } // namespace
 
 int main(int argc, char** argv) try {
@@ -174,6 +189,13 @@ int main(int argc, char** argv) try {
     info->add_flag("--dot", dot, "Print a picture for Graphviz instead");
     CLI::App* const codegen =
         add_command(app, "codegen", "Print the C++ type of a model's network", from);
+    bool embeds = false;
+    std::string name;
+    CLI::Option* const embedded = codegen->add_flag(
+        "--embed", embeds, "Print a header that holds the weights too, and runs with no heap");
+    codegen
+        ->add_option("--name", name, "Its namespace is embedded::NAME (default: the file's name)")
+        ->needs(embedded);
     add_target(*add_command(app, "convert", "Write a model as safetensors or ONNX", from), to);
     tools::request wanted;
     std::vector<std::string> read;
@@ -186,7 +208,9 @@ int main(int argc, char** argv) try {
     refuse_overwriting(read, *run ? wanted.outputs : std::vector{to.path});
     tools::opened_file file = tools::open(from, wanted.inputs);
     const auto checked = [&](const auto& step) { return detail::blaming(from.path, step); };
-    if (*info || *codegen) {
+    if (embeds) {
+        embed(file, from.path, name);
+    } else if (*info || *codegen) {
         describe(file, from.path, codegen->parsed(), dot);
     } else if (*run) {
         checked([&] { tools::run(std::move(file.content), wanted); });
