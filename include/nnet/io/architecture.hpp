@@ -19,6 +19,7 @@
 #include "nnet/core/lean_vector.hpp"
 #include "nnet/core/option_checks.hpp"
 #include "nnet/core/random.hpp"
+#include "nnet/io/decimals.hpp"
 #include "nnet/io/dynamic_sizes.hpp"
 #include "nnet/io/formula_record.hpp"
 #include "nnet/io/json.hpp"
@@ -195,7 +196,7 @@ inline float parse_real(const json_view& field) {
     const std::string& digits = field.string();
     const char* const end = digits.data() + digits.size();
     float value = 0;
-    const auto [stop, fault] = std::from_chars(digits.data(), end, value);
+    const auto [stop, fault] = read_number(digits, value);
     if (stop != end || fault != std::errc{})
         fail<file_error>(field.place(), ": expected a number, found \"", printable(digits), '"');
     return value;

@@ -1,12 +1,13 @@
 // Reads a cell as a number, with either decimal mark and whatever the global locale.
 #pragma once
 
-#include <charconv>
 #include <cstddef>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <system_error>
+
+#include "nnet/io/decimals.hpp"
 
 namespace nnet::detail::delimited {
 
@@ -20,10 +21,9 @@ struct numeral {
     /// Nothing if it is too large for `T`. One that is too small is 0.
     template <class T>
     [[nodiscard]] std::optional<T> value() const {
-        const char* const end = plain.data() + plain.size();
-        if (T exact{}; std::from_chars(plain.data(), end, exact).ec == std::errc{}) return exact;
+        if (T exact{}; read_number(plain, exact).ec == std::errc{}) return exact;
         long double wide = 0;
-        if (std::from_chars(plain.data(), end, wide).ec == std::errc{} && wide > -1 && wide < 1)
+        if (read_number(plain, wide).ec == std::errc{} && wide > -1 && wide < 1)
             return static_cast<T>(wide);
         return std::nullopt;
     }

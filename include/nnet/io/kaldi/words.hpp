@@ -1,7 +1,6 @@
 // Splits text into words and reads numbers from them, whatever the locale.
 #pragma once
 
-#include <charconv>
 #include <cmath>
 #include <concepts>
 #include <cstddef>
@@ -12,6 +11,7 @@
 #include <vector>
 
 #include "nnet/core/error.hpp"
+#include "nnet/io/decimals.hpp"
 #include "nnet/io/reading.hpp"
 
 namespace nnet::detail::ark {
@@ -46,7 +46,7 @@ template <class Number>
 std::optional<Number> to_number(std::string_view word) {
     if (word.starts_with('+') && !word.starts_with("+-")) word.remove_prefix(1);
     Number value = 0;
-    const auto [stop, fault] = std::from_chars(word.data(), word.data() + word.size(), value);
+    const auto [stop, fault] = read_number(word, value);
     if (stop != word.data() + word.size()) return std::nullopt;
     if (fault == std::errc{}) return value;
     if constexpr (std::same_as<Number, float>) {
