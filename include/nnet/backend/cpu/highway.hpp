@@ -72,6 +72,7 @@
 #include <string_view>
 
 #include "nnet/core/attributes.hpp"
+#include "nnet/system/mingw_vectors.hpp"
 
 #define NNET_REAL_VECTORS (HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128)
 
