@@ -7,8 +7,15 @@
 #define NNET_HOST_DEVICE
 #endif
 
+// Whether the compiler takes GNU's attributes and `asm`.
+#if defined(__GNUC__) || defined(__clang__)
+#define NNET_GNU_EXTENSIONS 1
+#else
+#define NNET_GNU_EXTENSIONS 0
+#endif
+
 // Forced inlining without optimisation only makes stack frames huge.
-#ifdef __OPTIMIZE__
+#if NNET_GNU_EXTENSIONS && defined(__OPTIMIZE__)
 #define NNET_ALWAYS_INLINE __attribute__((always_inline))
 #else
 #define NNET_ALWAYS_INLINE
@@ -16,7 +23,7 @@
 
 // NNET_NOINLINE, NNET_COLD and NNET_FLATTEN go between [[ and ]]. NNET_UNROLL goes before a loop.
 // NNET_PREFETCH takes a locality: 3 for the first level of cache, and 2 for the second.
-#if defined(__GNUC__) || defined(__clang__)
+#if NNET_GNU_EXTENSIONS
 #define NNET_NOINLINE gnu::noinline
 #define NNET_COLD gnu::cold
 #define NNET_FLATTEN gnu::flatten

@@ -16,7 +16,7 @@
 
 // Whether the flags let the compiler assume finite numbers, and whether they are known to let it
 // change arithmetic in any way. Neither reaches the code that nvcc makes for a GPU.
-#if __FINITE_MATH_ONLY__ && !defined(__CUDA_ARCH__)
+#if defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__ && !defined(__CUDA_ARCH__)
 #define NNET_FINITE_MATH 1
 #else
 #define NNET_FINITE_MATH 0
@@ -39,8 +39,13 @@ using float_bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64
 /// The same bits, of which the optimiser now knows nothing.
 template <std::unsigned_integral Bits>
 NNET_ALWAYS_INLINE inline Bits opaque(Bits bits) {
+#if NNET_GNU_EXTENSIONS
     asm("" : "+r"(bits));
     return bits;
+#else
+    const volatile Bits stored = bits;
+    return stored;
+#endif
 }
 
 /// Every bit of the exponent, which is also how infinity is written.

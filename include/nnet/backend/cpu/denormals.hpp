@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#ifdef __SSE__
+#if defined(__SSE__) || defined(_M_X64)
 #include <xmmintrin.h>
 #endif
 
@@ -26,7 +26,7 @@ public:
 private:
     [[nodiscard]] bool was_flushing() const { return (before_ & flush_bits) == flush_bits; }
 
-#if defined(__SSE__)
+#if defined(__SSE__) || defined(_M_X64)
     using control = unsigned;
     static constexpr control flush_bits = 0x8040; // MXCSR: flush results, and inputs, to zero
     static control read() { return _mm_getcsr(); }

@@ -43,7 +43,7 @@ struct strip_product {
 template <class Terms>
 NNET_ALWAYS_INLINE inline float_vector add_product(float_vector a, float_vector b,
                                                    float_vector sum) {
-#if HWY_TARGET == HWY_AVX2
+#if HWY_TARGET == HWY_AVX2 && NNET_GNU_EXTENSIONS
     static_assert(Terms::per_word == 1);
     auto total = sum.raw;
     asm("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+x"(total) : "x"(a.raw), "x"(b.raw));

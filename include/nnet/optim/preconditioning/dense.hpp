@@ -13,7 +13,7 @@
 
 // GCC 12 warns wrongly of the intrinsics that Eigen uses. At -O2 it would also leave the loop of
 // plane rotations, which is most of an eigenproblem's work, without vectors.
-#ifndef __clang__
+#if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #pragma GCC diagnostic ignored "-Wuninitialized"
@@ -32,7 +32,7 @@
 #else
 #include <eigen3/Eigen/Eigenvalues>
 #endif
-#ifndef __clang__
+#if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC pop_options
 #pragma GCC diagnostic pop
 #endif
