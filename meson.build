@@ -38,11 +38,12 @@ endif
 
 # The options without which nnet fails to build, or to run rightly. nnet-targets.cmake has them too.
 cpp = meson.get_compiler('cpp')
+on_windows = host_machine.system() == 'windows'
 platform_args = []
 platform_link_args = []
 if cpp.get_argument_syntax() == 'msvc'
   platform_args = ['/bigobj', '/utf-8']
-elif host_machine.system() == 'windows' and cpp.get_id() == 'gcc'
+elif on_windows and cpp.get_id() == 'gcc'
   # MinGW's GCC does not align its stack for AVX.
   platform_args = ['-Wa,-muse-unaligned-vector-move', '-Wa,-mbig-obj']
 elif cpp.get_id() == 'emscripten'
@@ -103,6 +104,7 @@ assert(nnet_io_dep.found(), advice['nlohmann_json'])
 # The kernels' own tests are always optimised. The rest take a third of the time without, so the
 # everyday build leaves their optimised form to the other configurations.
 quick_options = get_option('quick') ? ['optimization=0'] : []
+subdir('tools/windows')
 if not developing
   subdir('tools')
   subdir('tests/on_request')
@@ -139,7 +141,11 @@ endif
 subdir('tests/toolchain')
 if get_option('programs')
   zlib_dep = dependency('zlib')
-  subdir('bench')
+  # Runs a script that tests programs.
+  script_runner = find_program(on_windows and meson.is_cross_build() ? 'scripts/platforms/wine_python' : 'python3')
+  if not on_windows
+    subdir('bench')
+  endif
   subdir('examples')
   subdir('tools')
   subdir('tests/interchange')

@@ -81,6 +81,7 @@ test_groups = {
       'train/image_training_test.cpp',
       'data/augmentation_test.cpp',
       'data/tables_test.cpp',
+      'io/decimals_test.cpp',
       'io/index_map_test.cpp',
       'io/npy_test.cpp',
     ] + (csv_dep.found() ? ['io/csv_test.cpp'] : []),
@@ -99,10 +100,7 @@ test_groups = {
   },
   'release': {
     'generic': [],
-    'cpu': [
-      'release/0.1/api_0_1_test.cpp',
-      'release/0.1/files_0_1_test.cpp',
-    ],
+    'cpu': (on_windows ? [] : ['release/0.1/api_0_1_test.cpp']) + ['release/0.1/files_0_1_test.cpp'],
   },
 }
 generic_test_sources = []
@@ -179,6 +177,13 @@ foreach name, group : test_groups
     executable(fs.stem(source), source, link_with: allocations, dependencies: test_dependencies, build_by_default: false)
   endforeach
 endforeach
+
+if on_windows # that file never changes
+  test('the interface of 0.1, which calls mkdtemp', find_program('sh'), args: ['-c', 'exit 77'])
+endif
+if not csv_dep.found()
+  test('CSV files, without libcsv', find_program('sh'), args: ['-c', 'exit 77'])
+endif
 
 subdir('platform')
 subdir('kaldi')

@@ -41,7 +41,7 @@ nnet_program = executable(
   'cli/importing.cpp',
   cpp_args: any_processor,
   link_with: [nnet_commands, run_builds],
-  dependencies: [nnet_io_dep, dependency('CLI11')],
+  dependencies: [nnet_io_dep, program_dep, dependency('CLI11')],
   install: true,
 )
 if not developing
@@ -64,6 +64,9 @@ test(
   timeout: 300,
 )
 
+if on_windows # Kaldi's programs serve its shell scripts
+  subdir_done()
+endif
 subdir('kaldi')
 
 test(

@@ -10,6 +10,11 @@
 #include <iostream>
 #include <stdexcept>
 
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#endif
+
 #include "effect.hpp"
 
 int main(int argc, char** argv) try {
@@ -18,6 +23,10 @@ int main(int argc, char** argv) try {
         return 2;
     }
     audio::effect pedal{argv[1]};
+#ifdef _WIN32
+    _setmode(_fileno(stdin), _O_BINARY);
+    _setmode(_fileno(stdout), _O_BINARY);
+#endif
 
     constexpr std::size_t frame_bytes = audio::effect::channels * sizeof(float);
     constexpr std::array<std::size_t, 4> block_sizes{64, 1, 441, 1024};

@@ -20,7 +20,8 @@ namespace idx {
 
 /// All the bytes of a file, unpacked.
 inline std::vector<std::uint8_t> unpack(const std::filesystem::path& path) {
-    const std::unique_ptr<gzFile_s, int (*)(gzFile)> file{gzopen(path.c_str(), "rb"), gzclose};
+    const std::unique_ptr<gzFile_s, int (*)(gzFile)> file{gzopen(path.string().c_str(), "rb"),
+                                                          gzclose};
     if (!file) throw std::system_error{errno, std::generic_category(), path.string()};
     std::vector<std::uint8_t> bytes;
     std::vector<std::uint8_t> block(std::size_t{1} << 16U);

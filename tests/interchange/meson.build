@@ -1,5 +1,14 @@
 # Tests the `nnet` program, and checks the files that nnet exchanges against the real tools.
-test('nnet', toolchain_python, args: ['-B', files('program.py'), nnet_program], suite: 'toolchain', timeout: 300)
+test(
+  'nnet',
+  script_runner,
+  args: ['-B', files('program.py'), nnet_program],
+  suite: on_windows ? 'examples' : 'toolchain',
+  timeout: 300,
+)
+if on_windows
+  subdir_done()
+endif
 
 test(
   'math layers',

@@ -3,10 +3,10 @@
 
 #include <doctest/doctest.h>
 
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
+#include <random>
 #include <sstream>
 #include <streambuf>
 #include <string>
@@ -17,12 +17,17 @@
 
 namespace io_test {
 
+#ifdef _WIN32
+inline constexpr bool is_posix = false;
+#else
+inline constexpr bool is_posix = true;
+#endif
+
 class scratch_folder {
 public:
     scratch_folder() {
-        std::string pattern = std::filesystem::temp_directory_path() / "nnet-XXXXXX";
-        REQUIRE(::mkdtemp(pattern.data()) != nullptr);
-        path_ = pattern;
+        for (std::random_device random; path_.empty() || !std::filesystem::create_directory(path_);)
+            path_ = std::filesystem::temp_directory_path() / nnet::detail::text("nnet-", random());
     }
     scratch_folder(const scratch_folder&) = delete;
     scratch_folder& operator=(const scratch_folder&) = delete;

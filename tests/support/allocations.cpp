@@ -33,24 +33,38 @@ extern "C" void __sanitizer_malloc_hook(const volatile void* /*block*/, std::siz
 
 #else
 
+namespace {
+
+#ifdef _WIN32
+void* take(std::size_t size, std::size_t boundary) { return _aligned_malloc(size, boundary); }
+void give_back(void* block) { _aligned_free(block); }
+#else
+void* take(std::size_t size, std::size_t boundary) {
+    void* block = nullptr;
+    return ::posix_memalign(&block, boundary, size) == 0 ? block : nullptr;
+}
+void give_back(void* block) { std::free(block); }
+#endif
+
+} // namespace
+
 // The library's forms for arrays and without exceptions call these.
 void* operator new(std::size_t size, std::align_val_t alignment) {
     count_one();
-    void* block = nullptr;
     const auto boundary = std::max(static_cast<std::size_t>(alignment), alignof(std::max_align_t));
-    if (::posix_memalign(&block, boundary, std::max<std::size_t>(size, 1)) != 0)
-        throw std::bad_alloc{};
+    void* const block = take(std::max<std::size_t>(size, 1), boundary);
+    if (block == nullptr) throw std::bad_alloc{};
     return block;
 }
 
 void* operator new(std::size_t size) { return operator new(size, std::align_val_t{1}); }
 
 // Inlined, these would make GCC see `free` on what `new` returned.
-[[gnu::noinline]] void operator delete(void* block) noexcept { std::free(block); }
-void operator delete(void* block, std::size_t /*size*/) noexcept { std::free(block); }
-void operator delete(void* block, std::align_val_t /*alignment*/) noexcept { std::free(block); }
+[[gnu::noinline]] void operator delete(void* block) noexcept { give_back(block); }
+void operator delete(void* block, std::size_t /*size*/) noexcept { give_back(block); }
+void operator delete(void* block, std::align_val_t /*alignment*/) noexcept { give_back(block); }
 void operator delete(void* block, std::size_t /*size*/, std::align_val_t /*alignment*/) noexcept {
-    std::free(block);
+    give_back(block);
 }
 
 #endif
