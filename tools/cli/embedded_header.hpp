@@ -99,6 +99,12 @@ inline constexpr auto embeddable_names = std::to_array<std::string_view>({"affin
                                                                           "flatten",
                                                                           "unflatten"});
 
+/// Pooling over time does not, since it can give its result so far.
+inline bool reads_later_frames(const detail::graph& network, std::size_t layer) {
+    const nnet::sequence_needs& time = network.nodes[layer].time;
+    return network.wired[layer].over_time() && time.looks_ahead && !time.pools;
+}
+
 /// Throws for the first layer that cannot be embedded.
 inline void check_embeddable(const detail::plain_model& model) {
     const detail::graph& network = model.network();
@@ -118,9 +124,9 @@ inline void check_embeddable(const detail::plain_model& model) {
             name.remove_prefix(detail::reversed_prefix.size());
         if (!name.starts_with("math.") && std::ranges::count(embeddable_names, name) == 0)
             refuse("this kind of layer has no embedded form");
-        if (const nnet::sequence_needs time = network.nodes[layer].time;
-            wired.over_time() && time.looks_ahead && !time.pools)
-            refuse("it reads later frames, and an embedded model takes one frame at a time");
+        if (reads_later_frames(network, layer))
+            refuse("it reads later frames, and an embedded model takes one frame at a time. With "
+                   "an ONNX file, --size can fix the length");
     }
 }
 

@@ -166,11 +166,25 @@ std::string stem_of(const std::string& path) {
     return name.substr(0, name.find('.'));
 }
 
-void embed(const tools::opened_file& file, const std::string& path, const std::string& name) {
-    std::cout << detail::blaming(path, [&] {
+/// An ONNX file may have fixed the length of a sequence that it reads ahead in. Such a model can be
+/// embedded as one that takes a whole sequence.
+bool needs_whole_sequences(const detail::tensor_file& content) {
+    const auto ports = tools::ports_in(content);
+    if (!ports || !ports->over_time || !ports->length.name.empty()) return false;
+    const detail::graph network = tools::graph_in(detail::architecture_in(content));
+    for (std::size_t layer = 0; layer < network.layers.size(); ++layer)
+        if (tools::reads_later_frames(network, layer)) return true;
+    return false;
+}
+
+void embed(tools::opened_file file, tools::source from, const std::string& name) {
+    from.onnx.whole_sequences =
+        detail::blaming(from.path, [&] { return needs_whole_sequences(file.content); });
+    if (from.onnx.whole_sequences) file = tools::open(from, {});
+    std::cout << detail::blaming(from.path, [&] {
         const detail::architecture found = detail::architecture_in(file.content);
         return tools::embedded_header(tools::model_in(found, file.content).plain,
-                                      name.empty() ? stem_of(path) : name,
+                                      name.empty() ? stem_of(from.path) : name,
                                       tools::ports_in(file.content));
     });
 }
@@ -209,7 +223,7 @@ int main(int argc, char** argv) try {
     tools::opened_file file = tools::open(from, wanted.inputs);
     const auto checked = [&](const auto& step) { return detail::blaming(from.path, step); };
     if (embeds) {
-        embed(file, from.path, name);
+        embed(std::move(file), from, name);
     } else if (*info || *codegen) {
         describe(file, from.path, codegen->parsed(), dot);
     } else if (*run) {

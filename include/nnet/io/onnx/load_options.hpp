@@ -18,6 +18,9 @@ struct load_options {
     /// The most frames at which a symbolic length is tried, and so the most positions that are
     /// kept.
     std::size_t longest = 2048;
+    /// A sequence of a fixed length stays one example, an image of one line, even if a recurrent
+    /// layer or attention could take its frames one by one.
+    bool whole_sequences = false;
 };
 
 } // namespace nnet::onnx

@@ -49,7 +49,7 @@ public:
         const work_limit limit{work + 128 * file.stored_numbers};
         importer all{file, options};
         for (const std::vector<layout>& choices :
-             layout_finder::layouts_of(file.graph, all.inputs_)) {
+             layout_finder::layouts_of(file.graph, all.inputs_, options.whole_sequences)) {
             std::optional<conversion> best;
             for (const layout& plan : choices) {
                 std::optional<conversion> next =

@@ -60,10 +60,11 @@ class layout_finder {
 public:
     /// Layouts that differ only in where the channels are come as one list, of which the best is
     /// taken.
-    static std::vector<std::vector<layout>> layouts_of(const file_graph& all,
-                                                       const std::vector<onnx::port>& inputs) {
+    static std::vector<std::vector<layout>>
+    layouts_of(const file_graph& all, const std::vector<onnx::port>& inputs, bool whole_sequences) {
         layout_finder finder{inputs};
         const bool has_sequences =
+            !whole_sequences &&
             std::ranges::any_of(step_finder::steps_of(all), [](const step& nodes) {
                 return nodes.size() > 1 || is_any(*nodes[0], {"LSTM", "GRU", "RNN", "Attention"});
             });
