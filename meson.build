@@ -149,4 +149,5 @@ if get_option('programs')
   subdir('examples')
   subdir('tools')
   subdir('tests/interchange')
+  subdir('tests/embedded')
 endif

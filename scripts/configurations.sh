@@ -16,6 +16,7 @@ source scripts/platforms/dispatch.sh
 source scripts/platforms/cmake.sh
 source scripts/platforms/hosts.sh
 source scripts/platforms/windows.sh
+source scripts/platforms/cortex-m.sh
 
 # packages_of NAME: what a configuration needs besides build_packages.
 packages_of() {
