@@ -3,7 +3,7 @@
 import unittest
 
 import numpy as np
-from onnx_files import Importing, runtime, written
+from onnx_files import Importing, attempt, runtime, written
 
 RANDOM = np.random.default_rng(1)
 ROW, IMAGE, LINE = "float[N,6]", "float[N,4,3,5]", "float[N,4,T]"
@@ -219,6 +219,35 @@ class Rules(Importing):
             path = written(f"(float[2,5,4] x, float[2,5] kept) => (y) {{ {body} }}", **numbers)
             self.agrees(path, {"x": x[:, 0], "kept": kept})
             self.assertEqual("masked=true" in self.type_of(path), is_mask)
+
+    def test_a_frame_that_sees_no_key(self) -> None:
+        body = """t = Transpose<perm=[0,2,1]>(x) s = MatMul(x, t) padded = Equal(ids, pad)
+            u = Unsqueeze(padded, axis) a = Where(u, far, band) m = Add(s, a)
+            p = Softmax(m) y = MatMul(p, x)"""
+        near = abs(np.arange(5) - np.arange(5)[:, None]) < 2
+        # For each band: tokens that leave every frame a key, and ones that leave frame 0 none.
+        bands = (
+            (np.ones((5, 5), bool), [7, 7, 7, 7, 3], [7, 7, 7, 7, 7]),
+            (np.tri(5, dtype=bool), [3, 7, 7, 7, 7], [7, 3, 3, 3, 3]),
+            (near, [7, 3, 7, 7, 3], [7, 7, 3, 3, 3]),
+        )
+        for band, sighted, blind in bands:
+            numbers = {"axis": [1], "pad": 7, "far": np.float32(-1e30)}
+            numbers["band"] = np.where(band, 0, -1e30).astype("f")
+            graph = f"(float[N,5,4] x, int64[N,5] ids) => (y) {{ {body} }}"
+            path = written(graph, **numbers)
+            self.assertIn("masked=true", self.type_of(path))
+            fused, plain = "fused.safetensors", "plain.safetensors"
+            self.nnet("convert", path, fused)
+            self.nnet("convert", path, plain, "--plain-attention")
+            arrays = {"x": reals(2, 5, 4), "ids": np.array([sighted, sighted])}
+            self.agrees(fused, arrays, runtime(path).run(None, arrays))
+            arrays["ids"][1] = blind
+            self.agrees(path, arrays)
+            self.agrees(plain, arrays, runtime(path).run(None, arrays))
+            found, notes = attempt(fused, arrays, 1)
+            self.assertIsNone(found)
+            self.assertIn('"ids" leaves frame 0 of example 1 no key', notes)
 
     def test_a_bound_beyond_the_first_lengths_is_seen(self) -> None:
         path = written(

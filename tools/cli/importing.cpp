@@ -14,6 +14,10 @@ namespace {
 namespace importing = nnet::detail::importing;
 using nnet::detail::tensor_file;
 
+nnet::onnx::ports ports_of(const tensor_file& made) {
+    return nnet::detail::parse_ports(made.metadata.at(nnet::detail::ports_key));
+}
+
 /// Throws for lengths that differ, which the network has in one row.
 bool takes(const nnet::onnx::ports& ports, named_arrays arrays) {
     std::erase_if(arrays, [&](const auto& one) {
@@ -23,15 +27,27 @@ bool takes(const nnet::onnx::ports& ports, named_arrays arrays) {
     return ports.longest == 0 || length <= ports.longest;
 }
 
+bool blinds_a_frame(const tensor_file& made, const named_arrays& arrays) {
+    const nnet::onnx::ports ports = ports_of(made);
+    return std::ranges::any_of(ports.masks, [&](const nnet::detail::key_mask& mask) {
+        const nnet::onnx::port& input = ports.inputs[mask.input];
+        const auto given = arrays.find(input.name);
+        if (given == arrays.end()) return false;
+        const auto axis = std::ranges::find(input.shape, ports.batch) - input.shape.begin();
+        const std::size_t batch = ports.batch.name.empty()
+                                      ? ports.batch.size
+                                      : given->second.shape.at(static_cast<std::size_t>(axis));
+        return importing::find_blind_frame(mask, input, given->second, batch).has_value();
+    });
+}
+
 /// With symbolic sizes if those serve the arrays, since that is the network that `codegen` prints.
 tensor_file with_any_sizes(const importing::file_model& file, nnet::onnx::load_options options,
                            const named_arrays& arrays) {
     const auto sizes = importing::sizes_from(file.graph.inputs, arrays);
     if (!sizes.empty()) try {
             tensor_file made = importing::importer::file_of(file, options);
-            const nnet::onnx::ports ports =
-                nnet::detail::parse_ports(made.metadata.at(nnet::detail::ports_key));
-            if (takes(ports, arrays)) return made;
+            if (takes(ports_of(made), arrays)) return made;
         } catch (const nnet::error&) { // NOLINT(bugprone-empty-catch): the next attempt reports it
         }
     options.sizes.insert(sizes.begin(), sizes.end());
@@ -61,8 +77,12 @@ tensor_file imported(const std::string& path, const nnet::onnx::load_options& op
                      const named_arrays& arrays) {
     return nnet::detail::blaming(path, [&] {
         const importing::file_model file = importing::read_model(path);
-        return arrays.empty() ? importing::importer::file_of(file, options)
-                              : for_arrays(file, options, arrays);
+        if (arrays.empty()) return importing::importer::file_of(file, options);
+        if (tensor_file made = for_arrays(file, options, arrays); !blinds_a_frame(made, arrays))
+            return made;
+        nnet::onnx::load_options plain = options;
+        plain.plain_attention = true;
+        return for_arrays(file, plain, arrays);
     });
 }
 

@@ -71,6 +71,9 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
     command
         ->add_option("--longest", from.onnx.longest, "The most frames to allow for (default: 2048)")
         ->group(group);
+    command
+        ->add_flag("--plain-attention", from.onnx.plain_attention, "Do not fuse masked attention")
+        ->group(group);
     return command;
 }
 

@@ -21,6 +21,9 @@ struct load_options {
     /// A sequence of a fixed length stays one example, an image of one line, even if a recurrent
     /// layer or attention could take its frames one by one.
     bool whole_sequences = false;
+    /// Masked attention becomes plain products and a softmax, at fixed sizes. That is slower, but
+    /// computes what the file does for a frame that sees no key.
+    bool plain_attention = false;
 };
 
 } // namespace nnet::onnx

@@ -14,6 +14,7 @@
 #include "nnet/graph/inputs.hpp"
 #include "nnet/io/npy.hpp"
 #include "nnet/io/onnx/import/tensor.hpp"
+#include "nnet/io/onnx/key_masks.hpp"
 #include "nnet/io/onnx/ports.hpp"
 
 namespace nnet::onnx {
@@ -99,6 +100,7 @@ public:
             copy_in(one, array_for(given, ports.inputs[one.input]),
                     std::exchange(firsts[kind], firsts[kind] + one.width), widths[kind]);
         }
+        for (const key_mask& mask : ports.masks) check_mask(mask, given);
         const auto view = [&]<class T>(const std::vector<T>& all, std::size_t width) {
             return width == 0 ? matrix_view<const T>{}
                               : matrix_view<const T>{all.data(), batch * frames(),
@@ -161,9 +163,15 @@ private:
         return extent.name.empty() ? extent.size : sizes_.at(extent.name);
     }
 
-    /// Where an array's elements lie, in the network's order.
-    static index_map places_of(const onnx::port& one, const extents& shape) {
-        return transposed({shape, one.type, index_map::counting(size_of(shape))}, one.order).map;
+    void check_mask(const key_mask& mask, const onnx::arrays& given) const {
+        if (mask.input >= ports.inputs.size()) refuse_ports();
+        const onnx::port& input = ports.inputs[mask.input];
+        if (const auto blind = find_blind_frame(mask, input, array_for(given, input), batch))
+            fail(
+                "input \"", printable(input.name), "\" leaves frame ", blind->frame, " of example ",
+                blind->example,
+                " no key to attend to, where fused attention differs from the file. ",
+                "Pad otherwise, or import with load_options::plain_attention or --plain-attention");
     }
 
     static float& state_at(std::map<std::size_t, matrix<float>>& states, const onnx::port& one,

@@ -8,6 +8,30 @@
 
 #include "nnet/io/onnx/element_type.hpp" // IWYU pragma: export
 
+namespace nnet::detail {
+
+/// An input that hides keys from an attention layer.
+struct key_mask {
+    /// Gives 1 or 0: whether a value is below the bound, or above it, or else equal to it.
+    struct comparison {
+        bool below = false;
+        bool above = false;
+        float bound = 0;
+
+        friend bool operator==(comparison, comparison) = default;
+    };
+
+    std::size_t input = 0;
+    /// Applied in turn to a frame's value. The frame is a key unless the result is 0.
+    std::vector<comparison> comparisons = {};
+    bool causal = false;
+    std::size_t window = 0;
+
+    friend bool operator==(const key_mask&, const key_mask&) = default;
+};
+
+} // namespace nnet::detail
+
 namespace nnet::onnx {
 
 /// A number, unless it has a name.
@@ -54,6 +78,7 @@ struct feed {
 struct ports {
     std::vector<port> inputs = {};
     std::vector<port> outputs = {};
+    // The rest is internal: how a runner joins the ports to the network.
     std::vector<feed> feeds = {}; ///< In the order of the network's columns.
     dimension batch = {};
     /// The frames of a network whose rows are frames, and else the pixels of its input.
@@ -61,6 +86,8 @@ struct ports {
     bool over_time = false;
     /// Unless 0, the most frames at which the network is known to compute what the file does.
     std::size_t longest = 0;
+    /// Those under which the network differs from the file if a frame sees no key.
+    std::vector<detail::key_mask> masks = {};
 
     friend bool operator==(const ports&, const ports&) = default;
 };

@@ -38,6 +38,20 @@ inline json ports_json(const std::vector<onnx::port>& all) {
     return list;
 }
 
+inline json masks_json(const std::vector<key_mask>& all) {
+    json list = json::array();
+    for (const key_mask& one : all) {
+        json comparisons = json::array();
+        for (const auto [below, above, bound] : one.comparisons)
+            comparisons.push_back({{"below", below}, {"above", above}, {"bound", bound}});
+        list.push_back({{"input", one.input},
+                        {"comparisons", comparisons},
+                        {"causal", one.causal},
+                        {"window", one.window}});
+    }
+    return list;
+}
+
 inline std::string ports_text(const onnx::ports& all) {
     json feeds = json::array();
     for (const onnx::feed& one : all.feeds)
@@ -53,7 +67,8 @@ inline std::string ports_text(const onnx::ports& all) {
          {"feeds", feeds},
          {"rows", json::array({dimension_json(all.batch), dimension_json(all.length)})},
          {"over_time", all.over_time},
-         {"longest", all.longest}});
+         {"longest", all.longest},
+         {"masks", masks_json(all.masks)}});
 }
 
 inline std::vector<onnx::dimension> parse_dimensions(const json_view& list) {
@@ -84,6 +99,22 @@ inline std::vector<onnx::port> parse_port_list(const json_view& list) {
     return all;
 }
 
+inline std::vector<key_mask> parse_masks(const json_view& list) {
+    std::vector<key_mask> all;
+    for (const json& one : list.array()) {
+        const json_view entry{one, list.place()};
+        key_mask made{
+            entry["input"].count(), {}, entry["causal"].boolean(), entry["window"].count()};
+        for (const json_view steps = entry["comparisons"]; const json& step : steps.array()) {
+            const json_view test{step, steps.place()};
+            made.comparisons.push_back({test["below"].boolean(), test["above"].boolean(),
+                                        static_cast<float>(test["bound"].real())});
+        }
+        all.push_back(made);
+    }
+    return all;
+}
+
 /// A runner checks them against its model.
 inline onnx::ports parse_ports(std::string_view source) {
     const json parsed = parse_json(source, "the ports");
@@ -99,6 +130,7 @@ inline onnx::ports parse_ports(std::string_view source) {
                              parse_counts(entry, "columns"), entry["tokens"].boolean(),
                              entry["table"].count(), entry["binary"].boolean()});
     }
+    if (root.object().contains("masks")) all.masks = parse_masks(root["masks"]);
     return all;
 }
 

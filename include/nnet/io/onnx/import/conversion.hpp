@@ -45,10 +45,11 @@ public:
 
     /// `values` has the inputs that are constants.
     conversion(const file_model& file, named_tensors values, const layout& plan, std::size_t batch,
-               std::size_t length)
+               std::size_t length, bool fuses_masks)
         : ports{plan.ports} {
         layers.batch = batch;
         layers.over_time = ports.over_time;
+        layers.fuses_masks = fuses_masks;
         tracer pass{layers, file.opset, length};
         try {
             for (std::size_t input = 0; input < ports.inputs.size(); ++input)
@@ -63,6 +64,7 @@ public:
             for (const tensor& output : outputs)
                 add_output(file.graph.outputs[ports.outputs.size()], output);
             if (layers.outputs.empty()) layers.outputs.push_back(one_row());
+            ports.masks = layers.masks;
             apply_rules(layers);
             if (ports.over_time) {
                 find_states(layers, ports);

@@ -156,8 +156,12 @@ private:
         const auto size = [](const onnx::dimension& extent, std::size_t symbol) {
             return is_symbolic(extent) ? symbol : extent.size;
         };
-        conversion made{*file_, constants_, plan, size(plan.ports.batch, at.batch),
-                        size(plan.ports.length, at.length)};
+        conversion made{*file_,
+                        constants_,
+                        plan,
+                        size(plan.ports.batch, at.batch),
+                        size(plan.ports.length, at.length),
+                        !options_->plain_attention};
         if (made.refusals.empty()) return made;
         note(std::move(made.refusals), made.missed);
         return std::nullopt;

@@ -25,6 +25,7 @@
 #include "nnet/core/extent.hpp"
 #include "nnet/io/architecture.hpp"
 #include "nnet/io/onnx/import/tensor.hpp"
+#include "nnet/io/onnx/ports.hpp"
 
 namespace nnet::detail::importing {
 
@@ -68,6 +69,8 @@ public:
     std::string origin;     ///< That of the nodes that are added next.
     node_list outputs;
     bool has_plain_attention = false; ///< Whether one had to become products and a softmax.
+    bool fuses_masks = true;
+    std::vector<key_mask> masks; ///< For the ports.
 
     [[nodiscard]] std::size_t size() const { return nodes_.size(); }
     /// A reference stays good when nodes are added.

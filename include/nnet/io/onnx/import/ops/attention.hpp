@@ -46,6 +46,41 @@ inline std::optional<attention_band> band_in(const tensor& bias) {
     return holds ? std::optional{band} : std::nullopt;
 }
 
+/// If a node only compares the values of an input, so that a runner can tell which keys it hides.
+inline std::optional<key_mask> mask_from(const layer_graph& g, std::size_t id,
+                                         attention_band band) {
+    key_mask made{.causal = band.causal, .window = band.window};
+    for (; g[id].kind != "input"; id = g[id].inputs[0]) {
+        if (g[id].kind == "reshape") continue;
+        if (!g[id].is({"math.less", "math.equal", "math.greater"})) return std::nullopt;
+        made.comparisons.insert(made.comparisons.begin(),
+                                {g[id].kind == "math.less", g[id].kind == "math.greater",
+                                 static_cast<float>(g[id].setting())});
+    }
+    made.input = g[id].sizes[0];
+    return made;
+}
+
+/// The node that is 0 at the keys that a gate of examples x heads x queries x keys hides.
+inline std::optional<std::size_t> mask_node(layer_graph& g, const tensor& biases,
+                                            bool hides_at_zero, attention_band band,
+                                            image_size frames) {
+    tensor bits = biases;
+    bits.cases = nullptr;
+    tensor mask = sliced(sliced(bits, 1, 0, 1), 2, 0, 1);
+    if (!g.fuses_masks || broadcast(mask, bits.shape).map != bits.map) return std::nullopt;
+    if (!hides_at_zero) mask = pointwise_layer(g, mask, "math.equal", value_setting(0));
+    const std::size_t id = arranged(g, mask, {1, frames});
+    // Among scores of minus infinity no key has a weight, as in nnet's attention.
+    if (all_of(biases.cases->at(hides_at_zero ? 0 : 1),
+               [](double bias) { return !is_finite(bias); }))
+        return id;
+    const std::optional<key_mask> checked = mask_from(g, id, band);
+    if (!checked) return std::nullopt;
+    if (std::ranges::count(g.masks, *checked) == 0) g.masks.push_back(*checked);
+    return id;
+}
+
 /// `q`, `k` and `v` have frames x width last. `bias` is added to the scaled scores, and is a
 /// constant or a gate. Nothing unless nnet's attention computes that.
 inline std::optional<tensor> attended(layer_graph& g, const tensor& q, const tensor& k,
@@ -89,12 +124,9 @@ inline std::optional<tensor> attended(layer_graph& g, const tensor& q, const ten
     for (const tensor& x : {q, k, v})
         made.inputs.push_back(arranged(g, axis_moved(by_head(x, each[1]), 1, 2), shape));
     if (biases.is_gate()) {
-        tensor bits = biases;
-        bits.cases = nullptr;
-        tensor mask = sliced(sliced(bits, 1, 0, 1), 2, 0, 1);
-        if (broadcast(mask, bits.shape).map != bits.map) return std::nullopt;
-        if (!hides_at_zero) mask = pointwise_layer(g, mask, "math.equal", value_setting(0));
-        made.inputs.push_back(arranged(g, mask, {1, shape.image}));
+        const auto mask = mask_node(g, biases, hides_at_zero, *band, shape.image);
+        if (!mask) return std::nullopt;
+        made.inputs.push_back(*mask);
     }
     const tensor mixed = g.flow(g.add(made), {g.batch, frames, heads, each[1]},
                                 index_map::counting(q.size()), q.type);
