@@ -23,7 +23,7 @@ function(nnet_dispatched_sources target)
       set(wrapper "${CMAKE_CURRENT_BINARY_DIR}/${target}_levels/${name}_${level}.cpp")
       file(GENERATE OUTPUT "${wrapper}" CONTENT "#include \"${path}\"\n")
       set_source_files_properties("${wrapper}" PROPERTIES
-        COMPILE_OPTIONS "-march=${level};-fwhole-program;-fno-lto"
+        COMPILE_OPTIONS "-march=${level};-fwhole-program;-fno-lto;-fno-ipa-icf"
         SKIP_PRECOMPILE_HEADERS TRUE
         SKIP_UNITY_BUILD_INCLUSION TRUE)
       target_sources(${target} PRIVATE "${wrapper}")

@@ -18,7 +18,7 @@ if cpp.get_id() == 'gcc' and host_machine.cpu_family() == 'x86_64'
     run_builds += static_library(
       'nnet_run_' + level,
       'cli/run.cpp',
-      cpp_args: ['-march=' + level, '-fwhole-program', '-fno-lto'],
+      cpp_args: ['-march=' + level, '-fwhole-program', '-fno-lto', '-fno-ipa-icf'],
       dependencies: nnet_io_dep,
       override_options: level == level_here ? [] : quick_options,
     )

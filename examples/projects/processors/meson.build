@@ -7,7 +7,7 @@ levels = {'any': []}
 if meson.get_compiler('cpp').get_id() == 'gcc' and host_machine.cpu_family() == 'x86_64'
   levels = {}
   foreach level : ['x86-64', 'x86-64-v3', 'x86-64-v4', 'cooperlake']
-    levels += {level: ['-march=' + level, '-fwhole-program', '-fno-lto']}
+    levels += {level: ['-march=' + level, '-fwhole-program', '-fno-lto', '-fno-ipa-icf']}
   endforeach
 endif
 

@@ -51,7 +51,7 @@ inline void seal(tensor_file& file) {
     file.metadata[checksum_key] = checksum_of(file);
 }
 
-inline const std::string& metadata_value(const tensor_file& file, const std::string& key) {
+inline const std::string& metadata_value(const tensor_file& file, const char* key) {
     const auto found = file.metadata.find(key);
     if (found == file.metadata.end())
         fail<file_error>("is a safetensors file, but its metadata has no \"", key,

@@ -46,9 +46,11 @@ private:
                                  std::size_t count) {
         for (std::size_t which = 0; which <= Form.order; ++which) {
             const matrix_view<const T> from = which == 0 ? at.points : at.directions[which - 1];
-            for (std::size_t lane = 0; lane < count; ++lane) NNET_UNROLL(4)
-            for (std::size_t axis = 0; axis < Form.dimensions; ++axis)
-                given_[which][axis][lane] = from(first + lane, axis);
+            for (std::size_t lane = 0; lane < count; ++lane) {
+                NNET_UNROLL(4)
+                for (std::size_t axis = 0; axis < Form.dimensions; ++axis)
+                    given_[which][axis][lane] = from(first + lane, axis);
+            }
         }
     }
 
