@@ -128,6 +128,9 @@ csv_dep = meson.get_compiler('cpp').find_library(
   required: not meson.is_cross_build() and get_option('cuda') == 'off',
 )
 
+if cpp.get_id() == 'emscripten'
+  subdir('examples/browser')
+endif
 subdir('tests')
 if get_option('cuda') != 'off'
   subdir('tools/kaldi')

@@ -17,6 +17,7 @@ source scripts/platforms/cmake.sh
 source scripts/platforms/hosts.sh
 source scripts/platforms/windows.sh
 source scripts/platforms/cortex-m.sh
+source scripts/platforms/wasm.sh
 
 # packages_of NAME: what a configuration needs besides build_packages.
 packages_of() {

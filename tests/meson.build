@@ -143,6 +143,11 @@ if get_option('fuzz')
 endif
 
 test_dependencies = [doctest_main_dep, nnet_io_dep, csv_dep]
+if cpp.get_id() == 'emscripten'
+  subdir('wasm')
+  subdir('platform')
+  subdir_done()
+endif
 if mpi_dep.found()
   test_dependencies += mpi_dep # for all, so that clang-tidy can check them as one
   ranks = executable('ranks_test', ranks_source, dependencies: test_dependencies, override_options: quick_options)

@@ -65,3 +65,11 @@ TEST_CASE("training learns, and gives the same bits on any number of threads") {
     };
     CHECK(trained_on(1) == trained_on(3));
 }
+
+TEST_CASE("a size that would wrap around is refused, with 32-bit addresses as with 64") {
+    constexpr std::size_t root = std::size_t{1} << (4 * sizeof(std::size_t)); // its square is 0
+    CHECK_THROWS_AS(matrix<float>(root, root), argument_error);
+    const model<sequential<input<3>, lstm<9>, affine<2>>> network{seed{1}};
+    CHECK_THROWS_AS(workspace(network, max_rows{root * (root / 16)}), argument_error);
+    CHECK_THROWS_AS(detail::checked_sum(detail::max_block, 1), argument_error);
+}

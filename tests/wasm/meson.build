@@ -1,0 +1,67 @@
+# Builds the tests for WebAssembly: the short suite without threads, as a static page must be, and
+# the rest with them. All of an Emscripten program must be compiled in the same one of those ways.
+
+no_colours = '-DDOCTEST_CONFIG_COLORS_NONE' # Emscripten calls any output a terminal
+under_node = ['-sNODERAWFS', '-sEXIT_RUNTIME', '-sALLOW_MEMORY_GROWTH']
+main_alone = static_library(
+  'main_alone',
+  '../main.cpp',
+  cpp_args: no_colours,
+  dependencies: nnet_dep,
+  override_options: 'optimization=0',
+)
+test_dependencies = [
+  declare_dependency(
+    link_with: main_alone,
+    include_directories: '..',
+    link_args: under_node,
+  ),
+  nnet_io_dep,
+]
+
+threads_dep = declare_dependency(
+  compile_args: '-pthread',
+  link_args: under_node + [
+    '-pthread',
+    '-Wno-pthreads-mem-growth',
+    '-sPROXY_TO_PTHREAD', # so that a thread can start while main waits for it
+    '-sSTACK_SIZE=4MB',
+    '-sMAXIMUM_MEMORY=4GB',
+  ],
+  include_directories: '..',
+  dependencies: nnet_io_dep,
+)
+threaded_main = static_library(
+  'main_with_threads',
+  '../main.cpp',
+  '../support/allocations.cpp',
+  cpp_args: no_colours,
+  dependencies: threads_dep,
+  override_options: 'optimization=0',
+)
+
+# Kaldi's tables are left out, since their tests run commands throughout.
+test('kaldi_tables_test', find_program('sh'), args: ['-c', 'exit 77'])
+test('CSV files, without libcsv', find_program('sh'), args: ['-c', 'exit 77'])
+kaldi_group = {'generic': [], 'cpu': ['kaldi/kaldi_models_test.cpp', 'kaldi/kaldi_networks_test.cpp']}
+foreach name, group : test_groups + {'kaldi': kaldi_group}
+  sources = []
+  foreach source : group['generic'] + group['cpu']
+    sources += files('..' / source)
+  endforeach
+  program = executable(
+    name + '_tests',
+    custom_target(input: sources, output: name + '_tests.cpp', command: unity),
+    link_whole: threaded_main,
+    dependencies: threads_dep,
+    override_options: name == 'kernels' ? [] : quick_options,
+  )
+  test(name, program, suite: 'doctest', timeout: 600, workdir: meson.project_source_root())
+endforeach
+
+test(
+  'the page, in Chromium',
+  find_program('python3'),
+  args: ['-B', files('page.py'), browser_page, find_program('objdump').full_path()],
+  timeout: 120,
+)
