@@ -32,7 +32,8 @@ TEST_CASE("a slice, a stride or a size that cannot be is refused") {
     CHECK_REFUSED("columns from 4 on, but it has 3", values.view().slice_columns(4, 0));
     CHECK_REFUSED("a stride of 2 cannot hold 3 columns", nnet::matrix_view{values.data(), 2, 3, 2});
     CHECK_REFUSED("the first row has 2 values, another has 1", table{{1, 2}, {3}});
-    CHECK_REFUSED("too large", table(std::size_t{1} << 32U, std::size_t{1} << 32U));
+    constexpr std::size_t root = std::size_t{1} << (4 * sizeof(std::size_t)); // its square is 0
+    CHECK_REFUSED("too large", table(root, root));
 }
 
 TEST_CASE("a matrix is a value, and starts on a cache line") {

@@ -216,7 +216,7 @@ TEST_CASE("a reader's exception reaches the caller, and the caller's ends the re
         run.trainer.on_step(
             2, [](const nnet::progress& /*now*/) { throw std::runtime_error{"enough"}; });
         const auto endless =
-            made_by(std::size_t{1} << 40U, [](std::size_t /*row*/) { return numbered(0); });
+            made_by(std::size_t{1} << 30U, [](std::size_t /*row*/) { return numbered(0); });
         CHECK_THROWS_WITH(run.trainer.epoch(nnet::stream{endless}), "enough");
     }
 }

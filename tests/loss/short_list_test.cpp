@@ -35,7 +35,7 @@ TEST_CASE("a short list gives each listed word an output, and all others the las
     CHECK(list.output_of(0) == 0);
     CHECK(list.output_of(1) == 1);
     CHECK(list.output_of(2) == 2);
-    CHECK(list.output_of(std::size_t{1} << 40U) == 2);
+    CHECK(list.output_of(std::uint64_t{1} << 40U) == 2);
     CHECK(list.output_of(nnet::no_label) == nnet::no_label);
     CHECK(nnet::short_list{256}.output_of(std::uint8_t{255}) == 255);
 }

@@ -220,7 +220,7 @@ TEST_CASE("a frozen model is independent of its original, and its workspaces of 
     model.parameters().clear();
 
     float elsewhere = 0;
-    std::jthread other{[&elsewhere, &x, copy = frozen, own = work]() mutable {
+    std::thread other{[&elsewhere, &x, copy = frozen, own = work]() mutable {
         for (int call = 0; call < 20; ++call) elsewhere = copy.forward(x, own)(0, 0);
     }};
     auto moved = std::move(work);

@@ -69,11 +69,11 @@ TEST_CASE("threads share a const model, with or without a pool, and get what one
     for (const nnet::cpu& backend : {nnet::cpu{}, nnet::cpu{pool}}) {
         const model_type model{nnet::seed{1}, widths, backend};
         std::vector<outcome> results(4);
-        std::vector<std::jthread> threads;
+        std::vector<std::thread> threads;
         threads.reserve(results.size());
         for (outcome& result : results)
             threads.emplace_back([&, to = &result] { *to = run_passes(model, x, dy); });
-        threads.clear();
+        for (std::thread& thread : threads) thread.join();
         for (const outcome& result : results) {
             CHECK(result.inferred == expected.inferred);
             CHECK(result.input_gradient == expected.input_gradient);

@@ -126,7 +126,7 @@ private:
         for (std::size_t row = 0; row < to.rows(); ++row) {
             const random_key key = now.key[row];
             const auto shift = [&](std::size_t axis) {
-                return key[axis].bits % (2 * padding_ + 1) - padding_;
+                return static_cast<std::size_t>(key[axis].bits % (2 * padding_ + 1)) - padding_;
             };
             const image_move move{now.runner->graph().input_image, shift(0), shift(1),
                                   flip_ && key[2].uniform() < 0.5F};
