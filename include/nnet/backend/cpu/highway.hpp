@@ -29,6 +29,16 @@
 #define HWY_COMPILE_ONLY_SCALAR
 #endif
 
+// Highway 1.0 takes a unit that converts half precision, as a Cortex-M7's does, to mean that GCC has
+// the type. That needs a flag, so without it, Highway is told of double and single precision alone.
+#if defined(__arm__) && defined(__ARM_FP) && __ARM_FP == 14 && !defined(__ARM_FP16_FORMAT_IEEE)
+#pragma push_macro("__ARM_FP")
+#undef __ARM_FP
+#define __ARM_FP 12
+#include <hwy/base.h>
+#pragma pop_macro("__ARM_FP")
+#endif
+
 #include <hwy/base.h>
 #include <hwy/detect_targets.h>
 
