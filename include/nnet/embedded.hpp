@@ -43,8 +43,7 @@
 #include "nnet/network/image.hpp"
 // IWYU pragma: end_exports
 
-namespace nnet {
-inline namespace NNET_ISA {
+namespace nnet::inline NNET_ISA {
 
 /// A network whose weights are constants. It has no objects: its functions are static, and work on
 /// a `state` and a `scratch` that the caller owns. `Description` is what the header defines.
@@ -138,7 +137,6 @@ public:
     }
 };
 
-} // namespace NNET_ISA
-} // namespace nnet
+} // namespace nnet::inline NNET_ISA
 
 #include "nnet/core/restore_macros.hpp"

@@ -21,6 +21,10 @@ inline std::vector<float> floats_in(const std::string& path) {
     return all;
 }
 
+inline bool same_bits(std::span<const float> a, std::span<const float> b) {
+    return std::ranges::equal(std::as_bytes(a), std::as_bytes(b));
+}
+
 /// Writes FOLDER/output.f32, and gives the number of promises that the model broke.
 template <class Model>
 int run_embedded(const std::string& folder) {
@@ -63,13 +67,13 @@ int run_embedded(const std::string& folder) {
            "sizes that do not fit are refused");
     auto copy = stream;
     expect(Model::forward_block(input.subspan(inputs), output.subspan(outputs), *work, stream) &&
-               together == singly,
+               same_bits(together, singly),
            "blocks after a reset give the same bits as single frames");
     expect(Model::forward_block(input.subspan(inputs), output.first(outputs), *work, copy) &&
-               std::ranges::equal(output.first(outputs), output.last(outputs)),
+               same_bits(output.first(outputs), output.last(outputs)),
            "a copied state goes on alike, and a short output gets the last frame's results");
     if constexpr (!Model::has_state)
-        expect(Model::forward_block(input, output, *work) && together == singly,
+        expect(Model::forward_block(input, output, *work) && same_bits(together, singly),
                "no state is needed");
     return faults;
 }

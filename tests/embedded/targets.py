@@ -3,6 +3,7 @@
 A case is a folder with model.hpp, input.f32 and expected.f32.
 """
 
+import math
 import re
 import sys
 from array import array
@@ -17,6 +18,8 @@ TOLERANCE = 1e-5
 STRICT = ["-Wall", "-Wextra", "-Wconversion", "-Werror", "-fno-exceptions", "-fno-rtti"]
 MOST_STACK = 1024  # bytes, with optimisation
 MOST_DATA = 256  # bytes that the start-up code copies to RAM, all of them the C library's
+# Bytes. The CNN's residual needs three images of 25 x 5 x 16 at once, and no layer needs more.
+MOST_SCRATCH = {"cnn": 3 * 25 * 5 * 16 * 4}
 FORBIDDEN = re.compile(
     r"alloc|sbrk|free\b|operator (new|delete)|__cxa_|__gxx_|_Unwind|typeinfo|vtable|_GLOBAL__"
 )
@@ -24,6 +27,11 @@ FORBIDDEN = re.compile(
 
 def written_by(writer: str) -> list[Path]:
     run(Path(writer).resolve(), "cases")
+    if (words := SCRATCH / "cases/words").exists():
+        # The ordinary model would refuse this last frame, whose token is beyond the table.
+        for name, values in (("input.f32", [11, 0, 0]), ("expected.f32", [math.nan] * 6)):
+            with (words / name).open("ab") as file:
+                array("f", values).tofile(file)
     return sorted((SCRATCH / "cases").iterdir())
 
 
@@ -32,7 +40,8 @@ def check_outputs(check: Checks, case: Path, where: str) -> None:
         array("f", (case / name).read_bytes()) for name in ("output.f32", "expected.f32")
     )
     (case / "output.f32").unlink()
-    errors = [abs(a - b) for a, b in zip(found, expected, strict=True)]
+    pairs = zip(found, expected, strict=True)
+    errors = [abs(a - b) for a, b in pairs if not (math.isnan(a) and math.isnan(b))]
     check(
         all(error <= TOLERANCE for error in errors) and max(expected) - min(expected) > 0.05,
         f"{case.name} {where}: its outputs vary, and are within {max(errors):.1e}",
@@ -82,6 +91,8 @@ def on_board(check: Checks, case: Path, core: str, optimise: str = "-O2") -> Non
         sections,
     )
     check(optimise == "-O0" or used["stack"] <= MOST_STACK, "  the stack stays small", output)
+    if case.name in MOST_SCRATCH:
+        check(used["scratch"] <= MOST_SCRATCH[case.name], "  values share their memory", output)
     flash = sum(size.get(name, 0) for name in ("text", "rodata", "ARM.exidx", "data"))
     print(
         f"          bytes of flash {flash} (weights {int(weights[1], 16) if weights else '?'}), "

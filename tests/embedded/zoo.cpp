@@ -1,5 +1,8 @@
 // Writes cases that have every kind of layer that can be embedded: `zoo FOLDER`. Their widths fill
 // no vector evenly.
+#include <bit>
+#include <cstdint>
+#include <cstdlib>
 #include <exception>
 #include <iostream>
 #include <nnet/encodings.hpp>
@@ -10,7 +13,7 @@
 
 #include "cases.hpp"
 
-namespace zoo {
+namespace {
 
 using namespace nnet;
 
@@ -97,11 +100,26 @@ void write_all(test::case_writer cases) {
     cases.write<waveform>("waveform");
 }
 
-} // namespace zoo
+/// The header's numbers must come back to the bit, from the smallest to the largest.
+void check_literals() {
+    const auto check = [](std::uint32_t bits) {
+        const auto value = std::bit_cast<float>(bits);
+        if (!detail::is_finite(value)) return;
+        const std::string literal = tools::float_literal(value);
+        if (std::bit_cast<std::uint32_t>(std::strtof(literal.c_str(), nullptr)) != bits)
+            detail::fail(literal, " does not have the bits ", bits);
+    };
+    for (const std::uint32_t size : {0U, 1U, 0x7F'FFFFU, 0x80'0000U, 0x7F7F'FFFFU})
+        for (const std::uint32_t sign : {0U, 0x8000'0000U}) check(sign | size);
+    for (std::uint32_t step = 0; step < 100'000; ++step) check(step * 0x9E37'79B9U);
+}
+
+} // namespace
 
 int main(int argc, char** argv) try {
     if (argc != 2) return 2;
-    zoo::write_all(test::case_writer{argv[1]});
+    check_literals();
+    write_all(test::case_writer{argv[1]});
 } catch (const std::exception& fault) {
     std::cerr << fault.what() << '\n';
     return 1;

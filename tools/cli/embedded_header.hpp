@@ -212,8 +212,9 @@ inline std::string embedded_header(const detail::plain_model& model, std::string
                        '\n');
     const std::string space = "embedded::" + identifier(name, "model_");
     return text("// A model with its weights as constants, written by `nnet codegen --embed`.\n"
-                "// It takes ",
-                shapes[0], " floats, and gives ", heads, ".\n", ports ? port_comments(*ports) : "",
+                "// The floats of each ",
+                network.over_time ? "frame" : "example", ". Input: ", shapes[0],
+                ". Output: ", heads, ".\n", ports ? port_comments(*ports) : "",
                 "#pragma once\n\n#include <nnet/embedded.hpp>\n\n"
                 "// clang-format off\n// NOLINTBEGIN\nnamespace ",
                 space,

@@ -116,10 +116,10 @@ private:
     placed_layer unfolded_batch_norm(std::size_t layer) {
         const detail::tensor_views<float> own = tensors_.of_layer(layer);
         const std::size_t mean = own.slots.size() - 2;
-        std::vector<float> scales;
-        for (const detail::column_map map = map_of(layer).value_or(detail::column_map{});
-             const double scale : map.scales)
-            scales.push_back(static_cast<float>(scale));
+        const detail::column_map map = map_of(layer).value_or(detail::column_map{});
+        std::vector<float> scales(map.scales.size());
+        std::ranges::transform(map.scales, scales.begin(),
+                               [](double scale) { return static_cast<float>(scale); });
         std::vector<float> zeros(scales.size());
         return {.tensors = {appended("mean", own[mean]), appended("scale", scales),
                             appended("bias", mean > 0 ? own[1] : nnet::matrix_view<float>{zeros})}};

@@ -60,6 +60,7 @@ struct cell_kernel {
     }
 
     /// One frame, with the gates in a loop. `room` is aligned, and has `cell_room(Form)` floats.
+    // NOLINTNEXTLINE(readability-non-const-parameter): the kernels write there
     NNET_ALWAYS_INLINE void run_in(float* room, std::size_t frame) const {
         const fixed_rows<sums> own{room};
         const fixed_rows<sums> past{own.row(Form.sums_apart ? 1 : 0)};

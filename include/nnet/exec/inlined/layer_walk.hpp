@@ -75,7 +75,7 @@ struct inlined_walk {
 
     template <std::size_t Index, std::size_t Inputs, std::size_t Width>
     NNET_ALWAYS_INLINE static auto cell_of(const Pass& pass, fixed_rows<Inputs> x,
-                                           fixed_rows<Width> y, float* state) {
+                                           fixed_rows<Width> y, auto* state) {
         constexpr cell_form form = cell_form_of<type_at<Index, typename Pass::objects>>;
         auto program = pass.template layer<Index>().cell(pass.template views<Index>());
         return cell_kernel<decltype(program), form, Inputs, Width, typename Pass::tensor>{

@@ -36,6 +36,8 @@ struct constant_tensor {
     }
 };
 
+// NOLINTBEGIN(readability-non-const-parameter): the kernels write to the scratch and the state
+
 /// One frame's way through the network. Each layer is a function of its own, so the stack holds the
 /// variables of one layer at a time.
 template <class Description>
@@ -359,5 +361,7 @@ private:
     const float* input_;
     float* scratch_;
 };
+
+// NOLINTEND(readability-non-const-parameter)
 
 } // namespace nnet::detail::inline NNET_ISA

@@ -1,11 +1,12 @@
 // How an embedded network runs each layer, and where its values and its state lie.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <span>
+#include <utility>
 
 #include "nnet/backend/cpu/highway.hpp"
 #include "nnet/exec/inlined/cell_kernel.hpp"

@@ -3,7 +3,6 @@
 
 #include <concepts>
 #include <cstddef>
-#include <span>
 
 #include "nnet/backend/backend.hpp"
 #include "nnet/backend/cpu/vector_lanes.hpp"
