@@ -124,6 +124,7 @@ foreach source : generic_test_sources + cuda_test_sources
 endforeach
 
 bundled = []
+built = {}
 foreach name, recipe : programs
   object = custom_target(
     input: recipe[0],
@@ -136,6 +137,7 @@ foreach name, recipe : programs
     output: name,
     command: [nvcc, nvcc_link],
   )
+  built += {name: program}
   if not name.endswith('_test')
     bundled += program
   endif
@@ -150,6 +152,8 @@ custom_target(
   build_by_default: true,
   build_always_stale: true, # Ninja does not know of the folder
 )
-foreach name, unit : units
-  test(name + '_on_gpu', find_program('env'), args: bundle_folder / name + '_tests', suite: 'doctest', timeout: 300, workdir: meson.project_source_root())
-endforeach
+test('generic_on_gpu', find_program('env'), args: bundle_folder / 'generic_tests', suite: 'doctest', timeout: 300, workdir: meson.project_source_root())
+test('own_on_gpu', find_program('env'), args: built['own_tests'], suite: ['doctest', 'short'], timeout: 300, workdir: meson.project_source_root())
+
+# These two have every family of kernels.
+alias_target('short', built['own_tests'], built['gpu_step'])
