@@ -107,10 +107,17 @@ constexpr bool is_small(std::span<const inlined_layer> layers, std::span<const w
     return layers.size() <= most_layers && weights.of_states + weights.others <= most_weights;
 }
 
+/// A function, since nvcc cannot make a span within a concept.
+template <class Traits>
+constexpr bool has_inlined_form() {
+    if constexpr (dynamic_count(Traits::rules) > 0 || Traits::inferred.has_images)
+        return false;
+    else
+        return is_small(inlined_layers(typename Traits::layers{}), Traits::inferred.wired);
+}
+
 template <class Network, class Traits = network_traits<Network>>
-concept inlinable =
-    Traits::typed && dynamic_count(Traits::rules) == 0 && !Traits::inferred.has_images &&
-    is_small(inlined_layers(typename Traits::layers{}), Traits::inferred.wired);
+concept inlinable = Traits::typed && has_inlined_form<Traits>();
 
 /// Frame by frame, the processor does a little other work for free while a cell waits for its
 /// gates. Only more work than that is quicker for several frames at once.
