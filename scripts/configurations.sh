@@ -9,15 +9,15 @@ jobs=${NNET_JOBS:-$(getconf _NPROCESSORS_ONLN)}
 # Each file of platforms/ adds a configuration, fills in these tables, and defines set_up_NAME. That
 # installs what Debian lacks, and sets Meson's `options` and the `compiler` variables for it.
 declare -A summaries packages_for slowdowns launchers
-source scripts/platforms/libcxx.sh
 source scripts/platforms/neon.sh
 source scripts/platforms/newest.sh
-source scripts/platforms/dispatch.sh
-source scripts/platforms/cmake.sh
-source scripts/platforms/hosts.sh
+source scripts/platforms/libcxx.sh
 source scripts/platforms/windows.sh
-source scripts/platforms/cortex-m.sh
 source scripts/platforms/wasm.sh
+source scripts/platforms/cortex-m.sh
+source scripts/platforms/dispatch.sh
+source scripts/platforms/hosts.sh
+source scripts/platforms/cmake.sh
 
 # packages_of NAME: what a configuration needs besides build_packages.
 packages_of() {

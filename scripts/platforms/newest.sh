@@ -1,7 +1,7 @@
 # The newest GCC and Highway of conda-forge, with this system's C library and other packages.
 
 configurations+=(newest)
-summaries[newest]="the newest GCC and Highway of conda-forge, for this processor"
+summaries["newest"]="the newest GCC and Highway of conda-forge, for this processor"
 
 set_up_newest() {
     local home=${XDG_CACHE_HOME:-$HOME/.cache}/nnet/newest system

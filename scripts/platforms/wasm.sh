@@ -1,12 +1,12 @@
 # WebAssembly, through Emscripten from conda-forge.
 
 configurations+=(wasm)
-summaries[wasm]="Emscripten, run under Node.js, and examples/browser in Chromium"
-packages_for[wasm]="chromium"
-slowdowns[wasm]=4
+summaries["wasm"]="Emscripten, run under Node.js, and examples/browser in Chromium"
+packages_for["wasm"]="chromium"
+slowdowns["wasm"]=4
 
 emscripten=${XDG_CACHE_HOME:-$HOME/.cache}/nnet/wasm
-launchers[wasm]="$emscripten/bin/node"
+launchers["wasm"]="$emscripten/bin/node"
 
 set_up_wasm() {
     [[ -x $emscripten/bin/em++ ]] || conda_install "$emscripten" emscripten=4.0.9 || return

@@ -1,10 +1,10 @@
 # 64-bit Windows, under Wine.
 
 configurations+=(windows)
-summaries[windows]="MinGW's GCC for Windows, run under Wine"
-packages_for[windows]="g++-mingw-w64-x86-64-posix libz-mingw-w64-dev lld-19 wine64 graphviz"
-slowdowns[windows]=3
-launchers[windows]="scripts/platforms/wine"
+summaries["windows"]="MinGW's GCC for Windows, run under Wine"
+packages_for["windows"]="g++-mingw-w64-x86-64-posix libz-mingw-w64-dev lld-19 wine64 graphviz"
+slowdowns["windows"]=3
+launchers["windows"]="scripts/platforms/wine"
 
 # build_libcsv_for_windows PREFIX: Debian has it for Linux alone, so this compiles Debian's source.
 build_libcsv_for_windows() (

@@ -1,4 +1,4 @@
-"""Checks that nnet and <windows.h> leave each other alone, and that AVX needs no option of MinGW."""
+"""Checks that nnet and <windows.h> leave each other alone, and that AVX is safe under MinGW."""
 
 import re
 

@@ -29,8 +29,9 @@
 #define HWY_COMPILE_ONLY_SCALAR
 #endif
 
-// Highway 1.0 takes a unit that converts half precision, as a Cortex-M7's does, to mean that GCC has
-// the type. That needs a flag, so without it, Highway is told of double and single precision alone.
+// Highway 1.0 takes a unit that converts half precision, as a Cortex-M7's does, to mean that GCC
+// has the type. That needs a flag, so without it, Highway is told of double and single precision
+// alone.
 #if defined(__arm__) && defined(__ARM_FP) && __ARM_FP == 14 && !defined(__ARM_FP16_FORMAT_IEEE)
 #pragma push_macro("__ARM_FP")
 #undef __ARM_FP
@@ -147,7 +148,7 @@ constexpr std::uint64_t instruction_set_id =
     static_cast<std::uint64_t>(HWY_TARGET) * 7 + NNET_HAS_BF16 + NNET_HAS_AMX + NNET_BORROWS_SSSE3;
 
 constexpr std::string_view instruction_set_name() {
-    if (!NNET_REAL_VECTORS) return "portable";
+    if (lane_count == 1 || HWY_TARGET == HWY_EMU128) return "portable";
     if (HWY_ARCH_X86 != 0 && lane_count == 16) return "AVX-512";
     if (HWY_ARCH_X86 != 0) return lane_count == 8 ? "AVX2" : "SSE";
     return HWY_ARCH_ARM != 0 ? "NEON" : "128-bit vectors";
