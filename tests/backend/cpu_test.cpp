@@ -156,8 +156,8 @@ TEST_CASE("no kernel reads past the end of a row") {
 }
 
 TEST_CASE("elements more than 2^32 apart are reached") {
-    const fenced_matrix wide{5, (std::size_t{1} << 32U) + (1U << 17U)};
-    REQUIRE(&wide.view(4, 0) - wide.view.data() > std::ptrdiff_t{1} << 32U);
+    const fenced_matrix wide{5, static_cast<std::size_t>((1ULL << 32U) + (1U << 17U))};
+    REQUIRE(&wide.view(4, 0) - wide.view.data() > 1LL << 32U);
     nnet::matrix<float> near(5, 5);
     check_kernels(wide.view, near);
     check_kernels(near, wide.view);

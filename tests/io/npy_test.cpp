@@ -99,9 +99,11 @@ TEST_CASE("a damaged or foreign .npy file is refused by its cause") {
     const auto refused = [](const std::string& bytes, const std::string& cause) {
         check_mentions(complaint([&] { return array_in(bytes); }), cause);
     };
+    constexpr bool has_64_bits = sizeof(std::size_t) == 8;
     refused(npy_file("<f8", "(1000000, 1000000)", "1234"),
-            "8000000000000 bytes of values, found 4");
-    refused(npy_file("<f8", "(4294967296, 4294967296)", ""), "the shape has more than");
+            has_64_bits ? "8000000000000 bytes of values, found 4" : "the shape has more than");
+    refused(npy_file("<f8", "(4294967296, 4294967296)", ""),
+            has_64_bits ? "the shape has more than" : "expected a size");
     refused(npy_file("<f8", "(-1,)", ""), "expected a size");
     refused(npy_file("|O", "(1,)", "\x80\3"), "pickled");
     refused(npy_file("<c8", "(1,)", ""), "found the type '<c8'");

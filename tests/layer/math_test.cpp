@@ -315,7 +315,7 @@ TEST_CASE("sizes that do not fit are refused when the model is built") {
     const auto image = [](const auto& layer, const counts& sizes) {
         return built(parts{{2, 3}, 1}.add(layer, {sizes}));
     };
-    constexpr std::size_t huge = std::size_t{1} << 31U;
+    constexpr std::size_t huge = nnet::detail::max_width;
     CHECK_REFUSED("multiple of 3, found 4", built(parts{4}.add(nnet::choose{})));
     CHECK_REFUSED("multiple of 4, found 6", row(argmax, {4}));
     CHECK_REFUSED("argmax: expected groups of 1 to", row(argmax, {0}));

@@ -40,11 +40,12 @@ threaded_main = static_library(
   override_options: 'optimization=0',
 )
 
-# Kaldi's tables are left out, since their tests run commands throughout.
-test('kaldi_tables_test', find_program('sh'), args: ['-c', 'exit 77'])
 test('CSV files, without libcsv', find_program('sh'), args: ['-c', 'exit 77'])
-kaldi_group = {'generic': [], 'cpu': ['kaldi/kaldi_models_test.cpp', 'kaldi/kaldi_networks_test.cpp']}
-foreach name, group : test_groups + {'kaldi': kaldi_group}
+groups = test_groups
+foreach name : ['kaldi_models', 'kaldi_networks', 'kaldi_tables']
+  groups += {name: {'generic': [], 'cpu': [f'kaldi/@name@_test.cpp']}}
+endforeach
+foreach name, group : groups
   sources = []
   foreach source : group['generic'] + group['cpu']
     sources += files('..' / source)
