@@ -36,7 +36,7 @@ std::string framed(const std::string& header, const std::string& data = "") {
     return start + header + data;
 }
 
-std::string entry(const char* name, const char* shape, std::size_t begin, std::size_t end,
+std::string entry(const char* name, const char* shape, std::uint64_t begin, std::uint64_t end,
                   const char* type = "F32") {
     return text('"', name, R"(":{"dtype":")", type, R"(","shape":[)", shape,
                 R"(],"data_offsets":[)", begin, ',', end, "]}");
@@ -132,8 +132,10 @@ TEST_CASE("deep nesting is refused, and many tensors are not") {
 TEST_CASE("a false size is refused without allocating it") {
     check_refused(std::string{"\0\0\0\x7F\0\0\0\0{}", 10}, "over the limit");
     check_header_refused(entry("a", "4294967296,4294967296", 0, 0), "is too large");
-    check_header_refused(entry("a", "1073741824,1073741824", 0, std::size_t{1} << 62U),
-                         "expected 4611686018427387904 bytes of tensor \"a\", found 16");
+    check_header_refused(entry("a", "1073741824,1073741824", 0, 1ULL << 62U),
+                         sizeof(std::size_t) == 8
+                             ? "expected 4611686018427387904 bytes of tensor \"a\", found 16"
+                             : "too large for a 32-bit program");
 }
 
 TEST_CASE("a new file follows the umask, and a replaced one keeps its permissions") {
