@@ -42,6 +42,8 @@ TEST_CASE("the backend uses the widest vectors that the compiler's flags allow, 
     const std::string expected = "SSE";
 #elif defined(__aarch64__)
     const std::string expected = "NEON";
+#elif defined(__wasm_simd128__)
+    const std::string expected = "128-bit vectors";
 #else
     const std::string expected = "portable";
 #endif

@@ -40,6 +40,42 @@ threaded_main = static_library(
   override_options: 'optimization=0',
 )
 
+# The cases that need what Emscripten lacks. doctest counts them as skipped. In a name, * stands for
+# any text, which a comma needs.
+impossible = [
+  # Other processes
+  'a child of fork can train*',
+  'a command in a prototype*',
+  'a command runs only where it was allowed',
+  'a command that fails is an error*',
+  'a size that the data cannot fill*',
+  'a writer whose scope ends keeps its table*',
+  'lookups work in any order*',
+  'ranges include both ends*',
+  'tables pass through pipes*',
+  'the option p hides*',
+  'the reader of a pipe learns*',
+  'training that is killed at any of 20 points*',
+  # Signals, users, limits, locks, hard links and named pipes
+  'a failed write leaves the old file whole*',
+  'a new file follows the umask*',
+  'a replaced file keeps its extended attributes*',
+  'a second run with the same checkpoint is refused*',
+  'a signal in mid-write*',
+  'another user*',
+  'neither a full disk nor spoilt parameters*',
+  'only a regular file is replaced',
+  'writers of one file never mix*',
+  # A C locale with a decimal comma
+  '*a decimal-comma locale*',
+  '*and in any locale',
+  # Protected pages, 64-bit addresses, and a mode that flushes denormal numbers
+  'no kernel reads past the end of a row',
+  'elements more than 2^32 apart are reached',
+  'denormals count as zero inside a call*',
+  'workers flush denormals*',
+]
+
 test('CSV files, without libcsv', find_program('sh'), args: ['-c', 'exit 77'])
 groups = test_groups
 foreach name : ['kaldi_models', 'kaldi_networks', 'kaldi_tables']
@@ -57,7 +93,14 @@ foreach name, group : groups
     dependencies: threads_dep,
     override_options: name == 'kernels' ? [] : quick_options,
   )
-  test(name, program, suite: 'doctest', timeout: 600, workdir: meson.project_source_root())
+  test(
+    name,
+    program,
+    args: '--test-case-exclude=' + ','.join(impossible),
+    suite: 'doctest',
+    timeout: 600,
+    workdir: meson.project_source_root(),
+  )
 endforeach
 
 test(

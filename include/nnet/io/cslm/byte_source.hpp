@@ -1,6 +1,7 @@
 // Takes fields from a stream that cannot seek, and looks a little way ahead.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -40,9 +41,10 @@ public:
         return value;
     }
 
-    std::string take(std::size_t count, std::string_view what) {
-        if (const std::size_t found = peek(count).size(); found < count)
-            fail<file_error>("is cut short: expected ", count, " bytes of ", what, ", found ",
+    std::string take(std::uint64_t wanted, std::string_view what) {
+        const auto count = static_cast<std::size_t>(std::min<std::uint64_t>(wanted, SIZE_MAX));
+        if (const std::size_t found = peek(count).size(); found < wanted)
+            fail<file_error>("is cut short: expected ", wanted, " bytes of ", what, ", found ",
                              found);
         std::string bytes = std::exchange(ahead_, ahead_.substr(count));
         bytes.resize(count);

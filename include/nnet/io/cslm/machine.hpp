@@ -97,8 +97,9 @@ struct machine {
     [[nodiscard]] bool has_parameters() const { return type == kind::tab || is_linear(type); }
 
     /// A Tab's table; or the weights, with a row for each input, and then the biases.
-    [[nodiscard]] std::size_t value_count() const {
-        return has_parameters() ? size.size() + (type == kind::tab ? 0 : size.columns) : 0;
+    [[nodiscard]] std::uint64_t value_count() const {
+        const std::uint64_t rows = size.rows + (type == kind::tab ? 0 : 1);
+        return has_parameters() ? rows * size.columns : 0;
     }
 
     [[nodiscard]] std::size_t inputs() const {

@@ -176,7 +176,7 @@ private:
         return positive(bytes_.number("class count"), "a class count");
     }
 
-    void check_count(std::size_t expected, std::string_view what) {
+    void check_count(std::uint64_t expected, std::string_view what) {
         if (const auto count = bytes_.number("count"); !std::cmp_equal(count, expected))
             fail<file_error>("expected ", expected, ' ', what, ", found a count of ", count);
         if (const auto size = bytes_.number("element size"); size != value_bytes)
@@ -185,7 +185,7 @@ private:
 
     /// When CSLM saves a model that it read from an older version, it writes that version's fields
     /// under the label 4. Then the count and the element size stand where a field should.
-    bool count_comes_next(std::size_t count, std::size_t missing_words) {
+    bool count_comes_next(std::uint64_t count, std::size_t missing_words) {
         return version_ == 4 && std::cmp_equal(bytes_.peek_number(0), count) &&
                bytes_.peek_number(1) == value_bytes &&
                (count == 0 || bytes_.peek_number(1 + missing_words) != value_bytes);
@@ -207,7 +207,7 @@ private:
         if (borrows && earlier == lenders_.end())
             fail<file_error>("borrows the parameters of share id ", id,
                              ", which no earlier machine of its kind has");
-        const std::size_t count = borrows ? 0 : found.value_count();
+        const std::uint64_t count = borrows ? 0 : found.value_count();
         check_count(count, "values");
         const std::string stored = bytes_.take(count * sizeof(float), "values");
         if (earlier != lenders_.end()) {

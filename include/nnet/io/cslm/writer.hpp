@@ -105,12 +105,12 @@ private:
         put(type == kind::tab ? std::uint64_t{0} : file_->properties.examples_backward);
     }
 
-    void put_count(std::size_t count) {
+    void put_count(std::uint64_t count) {
         put_size(count, "count of values");
         put(value_bytes);
     }
 
-    void put_size(std::size_t size, std::string_view what) {
+    void put_size(std::uint64_t size, std::string_view what) {
         constexpr auto most = std::numeric_limits<std::int32_t>::max();
         if (std::cmp_greater(size, most))
             fail("a CSLM machine's ", what, " is at most ", most, ", found ", size);

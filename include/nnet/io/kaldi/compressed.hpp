@@ -103,8 +103,7 @@ matrix<Real> read_even_steps(source& in, value_range range, shape size) {
 
 template <class Real>
 matrix<Real> read_by_quartiles(source& in, value_range range, shape size) {
-    const std::string_view bytes =
-        in.take((8 + size.rows) * size.columns, 1, "a compressed matrix");
+    const std::string_view bytes = in.take(size.columns, 8 + size.rows, "a compressed matrix");
     matrix<Real> values(size.rows, size.columns);
     for (std::size_t column = 0; column < size.columns; ++column) {
         std::array<std::uint16_t, 4> marks{};
