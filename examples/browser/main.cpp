@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <nnet/nnet.hpp>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -27,9 +28,9 @@ using network = nnet::sequential<
 /// The coordinate of a pixel's centre. The square goes from -1 to 1.
 float centre_of(std::size_t pixel) { return (2 * static_cast<float>(pixel) + 1) / side - 1; }
 
-class learner {
+class painter {
 public:
-    explicit learner(std::uint32_t seed) : model_{nnet::seed{seed}} {}
+    explicit painter(std::uint32_t seed) : model_{nnet::seed{seed}} {}
 
     void add(float x, float y, int colour) {
         points_.insert(points_.end(), {x, y});
@@ -70,16 +71,21 @@ private:
     std::array<float, side * side * colours> picture_{};
 };
 
-std::optional<learner> current;
+std::optional<painter> current;
+
+painter& started() {
+    if (!current) throw std::logic_error{"call start first"};
+    return *current;
+}
 
 } // namespace
 
 // An exception that leaves one of these reaches JavaScript.
 extern "C" {
 EMSCRIPTEN_KEEPALIVE void start(std::uint32_t seed) { current.emplace(seed); }
-EMSCRIPTEN_KEEPALIVE void add(float x, float y, int colour) { current.value().add(x, y, colour); }
-EMSCRIPTEN_KEEPALIVE double train() { return current.value().train(); }
-EMSCRIPTEN_KEEPALIVE const float* paint() { return current.value().paint(); }
+EMSCRIPTEN_KEEPALIVE void add(float x, float y, int colour) { started().add(x, y, colour); }
+EMSCRIPTEN_KEEPALIVE double train() { return started().train(); }
+EMSCRIPTEN_KEEPALIVE const float* paint() { return started().paint(); }
 EMSCRIPTEN_KEEPALIVE std::size_t picture_side() { return side; }
 EMSCRIPTEN_KEEPALIVE const char* instruction_set() {
     static const std::string name{nnet::cpu::instruction_set()};

@@ -19,6 +19,7 @@ namespace {
 enum class call : std::uint8_t { open = 1, close = 2, print = 4, write = 5, read = 6, exit = 0x20 };
 
 int ask_host(call operation, const void* argument) {
+    // NOLINTNEXTLINE(misc-const-correctness): the host writes it
     register int result asm("r0") = static_cast<int>(operation);
     register const void* block asm("r1") = argument;
     asm volatile("bkpt 0xAB" : "+r"(result) : "r"(block) : "memory");

@@ -45,20 +45,8 @@ if "--cuda" not in sys.argv:
     run(*command[:-1], "-x", "c++-header", usual, "-o", "usual.hpp.gch")
 
 # Stands for the header that docs/embedded.md has `nnet codegen --embed` write.
-write(
-    "keywords.hpp",
-    """#include <nnet/embedded.hpp>
-namespace embedded::keywords {
-struct description {
-    using network = nnet::sequential<nnet::input<3>, nnet::mean_over_time>;
-    static constexpr int format = nnet::detail::embedded_format;
-    static constexpr nnet::detail::embedded_layer layers[1] = {};
-    static constexpr float values[nnet::detail::embedded_margin] = {};
-};
-using model = nnet::embedded_model<description>;
-}
-""",
-)
+stand_in = (ROOT / "tests/support/stand_ins/model.hpp").read_text()
+write("keywords.hpp", stand_in.replace("example", "keywords"))
 
 with Checks() as check:
     for page in pages:

@@ -5,7 +5,7 @@ namespace {
 
 class utf8_console {
 public:
-    utf8_console() { SetConsoleOutputCP(CP_UTF8); }
+    utf8_console() noexcept { SetConsoleOutputCP(CP_UTF8); }
     utf8_console(const utf8_console&) = delete;
     utf8_console& operator=(const utf8_console&) = delete;
     ~utf8_console() { SetConsoleOutputCP(before_); }

@@ -29,8 +29,9 @@ inline std::string path_text(const std::filesystem::path& path) {
 inline std::wstring wide_text(std::string_view bytes) {
     std::wstring wide(bytes.size(), L'\0');
     const auto room = static_cast<int>(bytes.size());
+    const char* const first = bytes.data();
     wide.resize(static_cast<std::size_t>(::MultiByteToWideChar(
-        windows::cp_utf8, windows::mb_err_invalid_chars, bytes.data(), room, wide.data(), room)));
+        windows::cp_utf8, windows::mb_err_invalid_chars, first, room, wide.data(), room)));
     if (wide.empty() && !bytes.empty()) fail<file_error>("its name is not UTF-8");
     return wide;
 }

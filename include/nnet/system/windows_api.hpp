@@ -7,6 +7,7 @@
 struct _SECURITY_ATTRIBUTES;
 
 extern "C" {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a type
 #define NNET_WINDOWS_CALL(result) __declspec(dllimport) result __stdcall
 NNET_WINDOWS_CALL(int) CloseHandle(void*);
 NNET_WINDOWS_CALL(void*)

@@ -53,7 +53,8 @@ private:
     [[nodiscard]] descriptor create(const std::filesystem::path& path, int flags) const {
         descriptor file{file_calls::open(path, O_RDWR | O_CREAT | O_EXCL | flags), creating_a_file};
         // Some file systems have no access control lists.
-        constexpr windows::dword which = windows::dacl_security_information, longest = 1U << 17U;
+        constexpr windows::dword which = windows::dacl_security_information;
+        constexpr windows::dword longest = 1U << 17U;
         std::string list(longest, '\0');
         if (windows::dword size = 0;
             ::GetFileSecurityW(target_.c_str(), which, list.data(), longest, &size) != 0)
