@@ -1,7 +1,7 @@
 // Keeps subnormal numbers while a file is read or written.
 #pragma once
 
-#include <cfenv>
+#include "nnet/system/float_rules.hpp"
 
 namespace nnet::detail {
 
@@ -11,14 +11,12 @@ namespace nnet::detail {
 class keep_subnormals {
 public:
     keep_subnormals() : flushing_{flushes()} {
-        if (!flushing_) return;
-        std::fegetenv(&before_);
-        std::fesetenv(FE_DFL_ENV);
+        if (flushing_) rules_.use_defaults();
     }
     keep_subnormals(const keep_subnormals&) = delete;
     keep_subnormals& operator=(const keep_subnormals&) = delete;
     ~keep_subnormals() {
-        if (flushing_) std::fesetenv(&before_);
+        if (flushing_) rules_.restore();
     }
 
 private:
@@ -29,7 +27,7 @@ private:
     }
 
     bool flushing_;
-    std::fenv_t before_{};
+    float_rules rules_;
 };
 
 } // namespace nnet::detail
