@@ -22,6 +22,7 @@ WINDOWS_LAST = f"""{library}
 #error nnet has brought in the macros of Windows
 #endif
 #include <windows.h>
+#define DELETE_ACCESS DELETE
 """ + "".join(
     f"static_assert(nnet::detail::windows::{name} == {name.upper()});\n"
     for name in re.findall(r"(\w+) = (?:0x)?[\dA-F]+[,;]", api)

@@ -4,7 +4,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -44,10 +43,8 @@ inline std::filesystem::path follow_links(const std::filesystem::path& path) {
     const dword attributes = ::GetFileAttributesW(path.c_str());
     if (attributes == invalid_file_attributes || (attributes & file_attribute_reparse_point) == 0)
         return path;
-    void* const file =
-        ::CreateFileW(path.c_str(), 0, file_share_read | file_share_write | file_share_delete,
-                      nullptr, open_existing, 0, nullptr);
-    if (reinterpret_cast<std::intptr_t>(file) == -1) return path;
+    void* const file = open_shared(path.c_str(), 0);
+    if (file == nullptr) return path;
     constexpr dword longest = 1U << 15U;
     std::wstring end(longest, L'\0');
     end.resize(::GetFinalPathNameByHandleW(file, end.data(), longest, 0));

@@ -3,6 +3,8 @@
 #pragma once
 
 #ifdef _WIN32
+#include <cstdint>
+
 // NOLINTBEGIN(*-reserved-identifier, cert-dcl*, readability-identifier-naming)
 struct _SECURITY_ATTRIBUTES;
 
@@ -37,7 +39,7 @@ WideCharToMultiByte(unsigned, unsigned long, const wchar_t*, int, char*, int, co
 #pragma comment(lib, "advapi32")
 #endif
 
-/// Each constant has the name of its macro, in lower case.
+/// Each constant has the name of its macro, in lower case, but for `DELETE`.
 namespace nnet::detail::windows {
 
 using dword = unsigned long;
@@ -45,12 +47,20 @@ using dword = unsigned long;
 inline constexpr dword cp_utf8 = 65001, mb_err_invalid_chars = 8;
 inline constexpr dword std_error_handle = 0xFFFFFFF4, enable_virtual_terminal_processing = 4;
 inline constexpr dword file_share_read = 1, file_share_write = 2, file_share_delete = 4;
-inline constexpr dword open_existing = 3;
+inline constexpr dword open_existing = 3, delete_access = 0x10000;
 inline constexpr dword file_attribute_reparse_point = 0x400, invalid_file_attributes = 0xFFFFFFFF;
 inline constexpr dword movefile_replace_existing = 1, movefile_write_through = 8;
 inline constexpr dword dacl_security_information = 4;
 inline constexpr dword error_file_not_found = 2, error_access_denied = 5,
                        error_sharing_violation = 32, error_already_exists = 183;
+
+/// A handle that lets others do anything to the file, or null.
+inline void* open_shared(const wchar_t* path, dword access) {
+    void* const file =
+        ::CreateFileW(path, access, file_share_read | file_share_write | file_share_delete, nullptr,
+                      open_existing, 0, nullptr);
+    return reinterpret_cast<std::intptr_t>(file) == -1 ? nullptr : file;
+}
 
 } // namespace nnet::detail::windows
 #endif

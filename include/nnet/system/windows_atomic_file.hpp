@@ -34,12 +34,17 @@ public:
     /// The part of `commit` that can be expected to fail. It changes no file, so of several files
     /// that belong together, all are prepared before the first is committed.
     void prepare() const {
-        replaces_a_file(target_);
+        if (replaces_a_file(target_))
+            patiently([&] {
+                void* const old = windows::open_shared(target_.c_str(), windows::delete_access);
+                return old != nullptr && ::CloseHandle(old) != 0;
+            });
         file_.sync();
     }
 
     void commit() {
-        prepare();
+        replaces_a_file(target_);
+        file_.sync();
         const std::filesystem::path next = next_name_of(target_, 0);
         while (::CreateHardLinkW(next.c_str(), first_name_.c_str(), nullptr) == 0) {
             if (::GetLastError() != windows::error_already_exists) return replace_by_copy();
@@ -76,21 +81,27 @@ private:
         move_in(name);
     }
 
+    void move_in(const std::filesystem::path& name) const try {
+        constexpr auto how = windows::movefile_replace_existing | windows::movefile_write_through;
+        patiently([&] { return ::MoveFileExW(name.c_str(), target_.c_str(), how) != 0; });
+    } catch (...) {
+        discard(name);
+        throw;
+    }
+
     /// Windows replaces no file that is open, and virus scanners open each new one for a moment.
-    void move_in(const std::filesystem::path& name) const {
+    /// A file that has gone was moved by another writer.
+    static void patiently(const auto& succeeds) {
         using namespace windows;
         const auto patience = std::chrono::steady_clock::now() + std::chrono::seconds{2};
-        while (::MoveFileExW(name.c_str(), target_.c_str(),
-                             movefile_replace_existing | movefile_write_through) == 0) {
+        while (!succeeds()) {
             const dword cause = ::GetLastError();
-            if (cause == error_file_not_found) return; // another writer has moved it
-            const bool in_use = cause == error_access_denied || cause == error_sharing_violation;
-            if (!in_use || std::chrono::steady_clock::now() > patience) {
-                discard(name);
+            if (cause == error_file_not_found) return;
+            if (cause != error_access_denied && cause != error_sharing_violation)
                 fail<file_error>("cannot replace it: ",
-                                 in_use ? "a program has it open, or it is protected"
-                                        : std::system_category().message(static_cast<int>(cause)));
-            }
+                                 std::system_category().message(static_cast<int>(cause)));
+            if (std::chrono::steady_clock::now() > patience)
+                fail<file_error>("cannot replace it: a program has it open, or it is protected");
             std::this_thread::sleep_for(std::chrono::milliseconds{10});
         }
     }
