@@ -20,8 +20,8 @@ namespace nnet::detail {
                          examples == 0 ? "; does the file exist?" : "");
     std::string line;
     std::size_t number = 0;
-    for (std::streamoff start = 0; start <= place && std::getline(in, line); ++number)
-        start += static_cast<std::streamoff>(line.size()) + 1;
+    // In Windows' text mode, a place is not the number of characters before it.
+    while (std::streamoff{in.tellg()} <= place && std::getline(in, line)) ++number;
     if (line.ends_with('\r')) line.pop_back();
     const bool marked = line.starts_with("\xEF\xBB\xBF") || line.starts_with("\xFF\xFE");
     line.resize(std::min<std::size_t>(line.size(), 80));
