@@ -104,6 +104,9 @@ assert(nnet_io_dep.found(), advice['nlohmann_json'])
 # The kernels' own tests are always optimised. The rest take a third of the time without, so the
 # everyday build leaves their optimised form to the other configurations.
 quick_options = get_option('quick') ? ['optimization=0'] : []
+# For a large unit that exports nothing but main. MinGW would give each inline function sections of
+# its own, which without optimisation are too many for binutils 2.40.
+one_unit_args = on_windows and cpp.get_id() == 'gcc' ? ['-fwhole-program', '-fno-ipa-icf'] : []
 subdir('tools/windows')
 if not developing
   subdir('tools')

@@ -114,6 +114,7 @@ unity = [find_program('python3'), files('../scripts/unity.py'), '@OUTPUT@', '@IN
 # Debian's doctest has no pkg-config file.
 meson.get_compiler('cpp').has_header('doctest/doctest.h', required: true)
 doctest_main_dep = declare_dependency(
+  compile_args: one_unit_args,
   link_with: static_library('doctest_main', 'main.cpp', build_by_default: false),
   include_directories: '.',
 )
@@ -165,7 +166,7 @@ else
   test('ranks, without MPI', find_program('sh'), args: ['-c', 'exit 77'])
 endif
 
-allocations = static_library('allocations', 'support/allocations.cpp', dependencies: test_dependencies)
+allocations = static_library('allocations', 'support/allocations.cpp', dependencies: nnet_dep)
 foreach name, group : test_groups
   sources = group['generic'] + group['cpu']
   program = executable(

@@ -32,7 +32,7 @@ endif
 nnet_commands = static_library(
   'nnet_commands',
   'cli/main.cpp',
-  cpp_args: any_processor,
+  cpp_args: any_processor + one_unit_args,
   dependencies: [nnet_io_dep, dependency('CLI11')],
   override_options: quick_options,
 )

@@ -2,7 +2,8 @@
 
 configurations+=(windows)
 summaries["windows"]="MinGW's GCC for Windows, run under Wine"
-packages_for["windows"]="g++-mingw-w64-x86-64-posix libz-mingw-w64-dev lld-19 wine64 graphviz"
+# Without its preloader, Wine may find the addresses that it needs taken, and not start a program.
+packages_for["windows"]="g++-mingw-w64-x86-64-posix libz-mingw-w64-dev wine64 wine64-preloader graphviz"
 slowdowns["windows"]=3
 launchers["windows"]="scripts/platforms/wine"
 
@@ -24,16 +25,12 @@ build_libcsv_for_windows() (
 set_up_windows() {
     local library prefix=${XDG_CACHE_HOME:-$HOME/.cache}/nnet/windows
     # These are headers alone, and so serve any system. The rest of /usr/include does not.
-    mkdir -p "$prefix/bin" "$prefix/include" "$prefix/lib/pkgconfig"
+    mkdir -p "$prefix/include" "$prefix/lib/pkgconfig"
     for library in boost CLI doctest eigen3 hwy nlohmann protozero; do
         ln -sfn "/usr/include/$library" "$prefix/include/$library"
     done
     printf 'Name: CLI11\nDescription:\nVersion: %s\n' "$(pkg-config --modversion CLI11)" \
         >"$prefix/lib/pkgconfig/CLI11.pc"
-    # GNU ld 2.40 takes minutes over an unoptimised test, and lld a second. Debian's MinGW ignores
-    # -fuse-ld, so lld takes the place of the program that starts the linker.
-    printf '#!/bin/sh\nexec ld.lld-19 "$@"\n' >"$prefix/bin/collect2"
-    chmod +x "$prefix/bin/collect2"
     [[ -f $prefix/lib/libcsv.a ]] || build_libcsv_for_windows "$prefix" ||
         echo "dev: libcsv's source cannot be had, so the tests of CSV files are skipped" >&2
     printf "[constants]\nproject = '%s'\nprefix = '%s'\n" "$PWD" "$prefix" >"$prefix/constants.ini"

@@ -1,8 +1,12 @@
 // Tests what is peculiar to the CPU kernels: tile edges, memory bounds, threads and denormals.
 #include "nnet/backend/cpu/cpu.hpp"
 
+#ifdef _WIN32
+#include <windows.h>
+#else
 #include <sys/mman.h>
 #include <unistd.h>
+#endif
 
 #include <atomic>
 #include <cfenv>
@@ -128,24 +132,45 @@ TEST_CASE("buffers work at every 4-byte offset, and nothing around them is touch
 class fenced_matrix {
 public:
     fenced_matrix(std::size_t size, std::size_t stride_bytes)
-        : bytes_{size * stride_bytes},
-          start_{::mmap(nullptr, bytes_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)} {
-        REQUIRE((start_ != MAP_FAILED));
-        const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+        : bytes_{size * stride_bytes}, start_{reserve(bytes_)} {
+        const std::size_t page = page_bytes();
         for (std::size_t row = 0; row < size; ++row)
-            REQUIRE(::mprotect(static_cast<char*>(start_) + row * stride_bytes, page,
-                               PROT_READ | PROT_WRITE) == 0);
+            REQUIRE(open_page(static_cast<char*>(start_) + row * stride_bytes));
         const std::size_t page_floats = page / sizeof(float);
         view = {static_cast<float*>(start_) + page_floats - size, size, size,
                 stride_bytes / sizeof(float)};
     }
     fenced_matrix(const fenced_matrix&) = delete;
     fenced_matrix& operator=(const fenced_matrix&) = delete;
-    ~fenced_matrix() { ::munmap(start_, bytes_); }
+    ~fenced_matrix() { release(); }
 
     nnet::matrix_view<float> view;
 
 private:
+#ifdef _WIN32
+    static std::size_t page_bytes() { return 4096; }
+    static void* reserve(std::size_t bytes) {
+        void* const start = VirtualAlloc(nullptr, bytes, MEM_RESERVE, PAGE_NOACCESS);
+        REQUIRE((start != nullptr));
+        return start;
+    }
+    static bool open_page(void* page) {
+        return VirtualAlloc(page, page_bytes(), MEM_COMMIT, PAGE_READWRITE) != nullptr;
+    }
+    void release() const { VirtualFree(start_, 0, MEM_RELEASE); }
+#else
+    static std::size_t page_bytes() { return static_cast<std::size_t>(::sysconf(_SC_PAGESIZE)); }
+    static void* reserve(std::size_t bytes) {
+        void* const start = ::mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        REQUIRE((start != MAP_FAILED));
+        return start;
+    }
+    static bool open_page(void* page) {
+        return ::mprotect(page, page_bytes(), PROT_READ | PROT_WRITE) == 0;
+    }
+    void release() const { ::munmap(start_, bytes_); }
+#endif
+
     std::size_t bytes_;
     void* start_;
 };

@@ -1,24 +1,24 @@
 // Tests checkpoints: resuming after a kill, a full disk, spoilt parameters and wrong files.
 #include "nnet/io/checkpoint.hpp"
 
+#ifndef _WIN32
 #include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#endif
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <csignal>
 #include <cstddef>
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
-#include <functional>
 #include <string>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include "io/support.hpp"
+#include "support/children.hpp"
 #include "support/values.hpp"
 #include "train/session.hpp"
 
@@ -49,38 +49,57 @@ struct whole_run : session {
     }
 };
 
+/// Windows removes the file of a lock whose process has died.
+constexpr int dead_locks = io_test::is_posix ? 1 : 0;
+
+#ifndef _WIN32
 void limit_file_size(std::size_t bytes) {
     ::rlimit limit{};
     ::getrlimit(RLIMIT_FSIZE, &limit);
     limit.rlim_cur = bytes == 0 ? limit.rlim_max : bytes;
     ::setrlimit(RLIMIT_FSIZE, &limit);
 }
+#endif
 
-void die(int /*signal*/ = 0) { static_cast<void>(std::raise(SIGKILL)); }
-
-/// Trains in a child process, which does `harm` after a step. Returns whether it was killed.
-bool killed_in(const path& file, bool streamed, std::size_t step,
-               const std::function<void()>& harm) {
-    const ::pid_t child = ::fork();
-    if (child == 0) {
-        try {
-            whole_run run;
-            nnet::keep_checkpoint(run.trainer, file, {.every = 5});
-            run.trainer.on_step(1, [&](const nnet::progress& now) {
-                if (now.steps == step) harm();
-            });
-            run.finish(streamed);
-            std::this_thread::sleep_for(std::chrono::seconds{10});
-        } catch (...) { // NOLINT(bugprone-empty-catch): the parent sees that it was not killed
+/// With POSIX, at this byte of the next checkpoint. On Windows, once that file has been started.
+void die_while_saving([[maybe_unused]] const path& file, [[maybe_unused]] std::size_t byte) {
+#ifdef _WIN32
+    std::thread{[folder = file.parent_path()] {
+        while (std::distance(std::filesystem::directory_iterator{folder}, {}) <= 2) {
         }
-        std::_Exit(1);
-    }
-    int status = 0;
-    ::waitpid(child, &status, 0);
-    return WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+        children::die();
+    }}.detach();
+#else
+    static_cast<void>(std::signal(SIGXFSZ, children::die));
+    limit_file_size(byte);
+#endif
 }
 
+/// Trains, and comes to harm after a step.
+const children::part doomed_run{"doomed-run", [](const children::arguments& given) {
+                                    const path file = given.at(0);
+                                    const std::string& harm = given.at(2);
+                                    const std::size_t step = std::stoul(given.at(3));
+                                    const std::size_t amount = std::stoul(given.at(4));
+                                    whole_run run;
+                                    nnet::keep_checkpoint(run.trainer, file, {.every = 5});
+                                    run.trainer.on_step(1, [&](const nnet::progress& now) {
+                                        if (now.steps != step) return;
+                                        if (harm == "at once") children::die();
+                                        if (harm == "while saving")
+                                            return die_while_saving(file, amount);
+                                        std::thread{[amount] {
+                                            std::this_thread::sleep_for(
+                                                std::chrono::microseconds{amount});
+                                            children::die();
+                                        }}.detach();
+                                    });
+                                    run.finish(given.at(1) == "streamed");
+                                    std::this_thread::sleep_for(std::chrono::seconds{10});
+                                }};
+
 TEST_CASE("training that is killed at any of 20 points resumes to the same bits") {
+    constexpr std::array harms{"at once", "while saving", "later"};
     generator random{5};
     for (const bool streamed : {false, true}) {
         table parameters;
@@ -93,24 +112,16 @@ TEST_CASE("training that is killed at any of 20 points resumes to the same bits"
             parameters = unbroken.parameters();
             statistics = printed(unbroken.trainer.statistics());
         }
-        for (int point = 0; point < 10; ++point) {
+        for (std::size_t point = 0; point < 10; ++point) {
             const scratch_folder folder;
             const std::size_t step = random.size(1, 66);
             const std::size_t amount = random.size(1, 2000);
             CAPTURE(point);
-            CHECK(killed_in(folder / "run", streamed, step, [&] {
-                if (point % 3 == 0) die();
-                if (point % 3 == 1) { // within the next checkpoint, at this byte
-                    static_cast<void>(std::signal(SIGXFSZ, die));
-                    limit_file_size(amount);
-                } else { // wherever it has come to by then
-                    std::thread{[amount] {
-                        std::this_thread::sleep_for(std::chrono::microseconds{amount});
-                        die();
-                    }}.detach();
-                }
-            }));
-            if (point % 3 == 1) CHECK(folder.entry_count() == 2); // with the lock
+            const char* const harm = harms.at(point % 3);
+            CHECK(doomed_run.run({(folder / "run").string(), streamed ? "streamed" : "whole", harm,
+                                  std::to_string(step), std::to_string(amount)}) ==
+                  children::killed_status);
+            if (point % 3 == 1) CHECK(folder.entry_count() == 1 + dead_locks);
             whole_run resumed;
             CHECK(nnet::keep_checkpoint(resumed.trainer, folder / "run", {.every = 5}));
             CHECK(resumed.trainer.steps() + 5 >= step);
@@ -131,12 +142,20 @@ TEST_CASE("neither a full disk nor spoilt parameters harm the last checkpoint") 
     const table good = run.parameters();
     const std::string bytes = contents(folder / "run");
 
+#ifdef _WIN32 // which has no limit on a file's size, but replaces no file that is open
+    {
+        const std::ifstream reader{folder / "run"};
+        check_mentions(complaint([&] { run.trainer.epoch(data.all()); }),
+                       "run: cannot replace it: a program has it open");
+    }
+#else
     const auto handler = std::signal(SIGXFSZ, SIG_IGN);
     limit_file_size(1000);
     const std::string message = complaint([&] { run.trainer.epoch(data.all()); });
     limit_file_size(0);
     static_cast<void>(std::signal(SIGXFSZ, handler));
     check_mentions(message, "run: cannot write it");
+#endif
 
     run.model.parameters().view(0, "bias")(0, 0) = float_nan;
     CHECK_THROWS_WITH_AS(run.trainer.epoch(data.all()),

@@ -1,18 +1,24 @@
 // Tests the safetensors container and atomic writing, neither of which knows about models.
 #include <doctest/doctest.h>
+#ifndef _WIN32
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <sys/xattr.h>
 #include <unistd.h>
+#endif
+#ifdef __linux__
+#include <sys/xattr.h>
+#endif
 
 #include <array>
+#include <chrono>
 #include <csignal>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
 #include <future>
 #include <sstream>
 #include <stdexcept>
@@ -54,6 +60,14 @@ void check_refused(const std::string& bytes, const std::string& cause) {
 
 void check_header_refused(const std::string& entries, const std::string& cause) {
     check_refused(framed('{' + entries + '}', std::string(16, '\0')), cause);
+}
+
+unsigned user() {
+#ifdef _WIN32
+    return 0;
+#else
+    return ::geteuid();
+#endif
 }
 
 void replace(const fs::path& path, const std::string& bytes) {
@@ -138,7 +152,9 @@ TEST_CASE("a false size is refused without allocating it") {
                              : "too large for a 32-bit program");
 }
 
-TEST_CASE("a new file follows the umask, and a replaced one keeps its permissions") {
+TEST_CASE("a new file follows the umask, and a replaced one keeps its permissions" *
+          doctest::skip(!is_posix)) {
+#ifndef _WIN32
     const scratch_folder folder;
     const auto mask = ::umask(027);
     replace(folder / "m", "old");
@@ -149,25 +165,27 @@ TEST_CASE("a new file follows the umask, and a replaced one keeps its permission
     CHECK(contents(folder / "m") == "new");
     CHECK(fs::status(folder / "m").permissions() == fs::perms{0604});
     CHECK(folder.entry_count() == 1);
+#endif
 }
 
 TEST_CASE("a read-only file is not replaced, not even by root or through a link") {
     const scratch_folder folder;
     write_file(folder / "m", "old");
-    fs::create_symlink("m", folder / "link");
+    if (is_posix) fs::create_symlink("m", folder / "link");
     const auto protect = [&](std::ostream& /*out*/) {
         fs::permissions(folder / "m", fs::perms{0444});
     };
     check_mentions(complaint([&] { nnet::detail::write_atomically(folder / "m", protect); }),
                    "is read-only");
-    for (const char* name : {"m", "link"})
+    for (const char* name : {"m", is_posix ? "link" : "M"})
         check_mentions(complaint([&] { replace(folder / name, "new"); }), "is read-only");
     CHECK(contents(folder / "m") == "old");
-    CHECK(folder.entry_count() == 2);
+    CHECK(folder.entry_count() == (is_posix ? 2 : 1));
 }
 
 TEST_CASE("another user's file is not replaced, though its folder is open to all" *
-          doctest::skip(::geteuid() != 0)) {
+          doctest::skip(user() != 0 || !is_posix)) {
+#ifndef _WIN32
     const scratch_folder folder;
     fs::permissions(folder / ".", fs::perms::all);
     write_file(folder / "m", "old");
@@ -187,16 +205,20 @@ TEST_CASE("another user's file is not replaced, though its folder is open to all
     struct ::stat status{};
     REQUIRE(::stat((folder / "own").c_str(), &status) == 0);
     CHECK(status.st_uid == 65534);
+#endif
 }
 
 TEST_CASE("a replaced file keeps its extended attributes, and a hard link the old content") {
     const scratch_folder folder;
     write_file(folder / "m", "old");
     fs::create_hard_link(folder / "m", folder / "backup");
+#ifdef __linux__
     const bool marked = ::setxattr((folder / "m").c_str(), "user.origin", "lab", 3, 0) == 0;
+#endif
     replace(folder / "m", "new");
     CHECK(contents(folder / "m") == "new");
     CHECK(contents(folder / "backup") == "old");
+#ifdef __linux__
     if (!marked) {
         MESSAGE("skipped the attributes: this file system has none");
         return;
@@ -204,9 +226,13 @@ TEST_CASE("a replaced file keeps its extended attributes, and a hard link the ol
     std::string origin(3, ' ');
     CHECK(::getxattr((folder / "m").c_str(), "user.origin", origin.data(), origin.size()) == 3);
     CHECK(origin == "lab");
+#else
+    MESSAGE("skipped the attributes: they are Linux's");
+#endif
 }
 
-TEST_CASE("a signal in mid-write leaves the old file and no other") {
+TEST_CASE("a signal in mid-write leaves the old file and no other" * doctest::skip(!is_posix)) {
+#ifndef _WIN32
     const scratch_folder folder;
     write_file(folder / "m", "old");
     for (const int signal : {SIGINT, SIGTERM, SIGKILL}) {
@@ -225,13 +251,41 @@ TEST_CASE("a signal in mid-write leaves the old file and no other") {
         CHECK(contents(folder / "m") == "old");
         CHECK(folder.entry_count() == 1);
     }
+#endif
 }
+
+#ifdef _WIN32
+TEST_CASE("a save waits for a reader that soon closes the file") {
+    const scratch_folder folder;
+    write_file(folder / "m", "old");
+    std::ifstream reader{folder / "m"};
+    auto writer = std::async(std::launch::async, [&] { replace(folder / "m", "new"); });
+    CHECK(writer.wait_for(std::chrono::milliseconds{200}) == std::future_status::timeout);
+    reader.close();
+    writer.get();
+    CHECK(contents(folder / "m") == "new");
+}
+
+TEST_CASE("a file that cannot be linked in, as on FAT, is copied") {
+    const scratch_folder folder;
+    write_file(folder / "m", "old");
+    const std::string bytes = std::string(3'000'000, 'x') + "end";
+    {
+        nnet::detail::atomic_file next{folder / "m"};
+        REQUIRE(next.file().write(bytes));
+        // A link needs the name that the file was made with.
+        for (const auto& entry : fs::directory_iterator{folder / "."})
+            if (entry.path().extension() == ".tmp") fs::rename(entry, folder / "moved");
+        next.commit();
+    }
+    CHECK((contents(folder / "m") == bytes));
+}
+#endif
 
 TEST_CASE("writers of one file never mix, and clear up after one that was killed") {
     const scratch_folder folder;
     write_file(folder / "m", "old");
-    write_file(folder / text(".nnet-", ::geteuid(), '-', hash_value(fs::path{"m"}), ".next"),
-               "dead");
+    write_file(folder / nnet::detail::next_name_of("m", user()).string(), "dead");
     const auto writing = [&](char letter) {
         return std::async(std::launch::async, [&folder, letter] {
             for (int i = 0; i < 30; ++i) replace(folder / "m", std::string(999, letter));
@@ -244,7 +298,8 @@ TEST_CASE("writers of one file never mix, and clear up after one that was killed
     CHECK(folder.entry_count() == 1);
 }
 
-TEST_CASE("a file that cannot be linked in, as on NFS, is copied") {
+TEST_CASE("a file that cannot be linked in, as on NFS, is copied" * doctest::skip(!is_posix)) {
+#ifndef _WIN32
     const scratch_folder folder;
     write_file(folder / "m", "old");
     fs::permissions(folder / "m", fs::perms{0640});
@@ -260,9 +315,11 @@ TEST_CASE("a file that cannot be linked in, as on NFS, is copied") {
     CHECK((contents(folder / "m") == bytes));
     CHECK(fs::status(folder / "m").permissions() == fs::perms{0640});
     CHECK(folder.entry_count() == 1);
+#endif
 }
 
-TEST_CASE("writing follows symbolic links, also to a file that is not there yet") {
+TEST_CASE("writing follows symbolic links, also to a file that is not there yet" *
+          doctest::skip(!is_posix)) {
     const scratch_folder folder;
     fs::create_directory(folder / "runs");
     fs::create_symlink("runs/latest", folder / "link");
@@ -293,6 +350,7 @@ TEST_CASE("a failed write leaves the old file whole and no other") {
         };
         CHECK_THROWS_AS(nnet::detail::write_atomically(folder / "m", write), std::logic_error);
     }
+#ifndef _WIN32
     SUBCASE("there is no room, while writing or only on closing") {
         for (const std::size_t size : {100'000U, 100U}) {
             ::rlimit before{};
@@ -306,6 +364,12 @@ TEST_CASE("a failed write leaves the old file whole and no other") {
             CHECK(message == "cannot write it: File too large");
         }
     }
+#else
+    SUBCASE("a reader keeps the file open") {
+        const std::ifstream reader{folder / "m"};
+        check_mentions(complaint([&] { replace(folder / "m", "new"); }), "a program has it open");
+    }
+#endif
     CHECK(contents(folder / "m") == "old");
     CHECK(folder.entry_count() == 1);
 }
@@ -313,13 +377,18 @@ TEST_CASE("a failed write leaves the old file whole and no other") {
 TEST_CASE("only a regular file is replaced") {
     const scratch_folder folder;
     fs::create_directory(folder / "folder");
-    fs::create_symlink("loop", folder / "loop");
-    REQUIRE(::mkfifo((folder / "pipe").c_str(), 0600) == 0);
     check_mentions(complaint([&] { replace(folder / "folder", "x"); }), "is a folder");
-    check_mentions(complaint([&] { replace(folder / "pipe", "x"); }), "not a regular file");
-    check_mentions(complaint([&] { replace(folder / "loop", "x"); }), "loop");
     check_mentions(complaint([&] { replace(folder / "missing/m", "x"); }), "No such file");
     check_mentions(complaint([&] { replace("", "x"); }), "the path is empty");
+    CHECK(folder.entry_count() == 1);
+#ifdef _WIN32
+    check_mentions(complaint([&] { replace("NUL", "x"); }), "not a regular file");
+#else
+    fs::create_symlink("loop", folder / "loop");
+    REQUIRE(::mkfifo((folder / "pipe").c_str(), 0600) == 0);
+    check_mentions(complaint([&] { replace(folder / "pipe", "x"); }), "not a regular file");
+    check_mentions(complaint([&] { replace(folder / "loop", "x"); }), "loop");
     CHECK(fs::is_fifo(folder / "pipe"));
     CHECK(folder.entry_count() == 3);
+#endif
 }

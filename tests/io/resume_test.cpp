@@ -283,14 +283,14 @@ TEST_CASE("a second run with the same checkpoint is refused at its start, by any
         staged_run first;
         nnet::keep_checkpoint(first.trainer, folder / "run");
         nnet::keep_checkpoint(first.trainer, folder / "run", {.every = 1});
-        std::filesystem::create_symlink("run", folder / "link");
-        for (const char* name : {"run", "./run", "link"})
+        if (io_test::is_posix) std::filesystem::create_symlink("run", folder / "link");
+        for (const char* name : {"run", "./run", io_test::is_posix ? "link" : "RUN"})
             CHECK_THROWS_WITH_AS(nnet::keep_checkpoint(second.trainer, folder / name),
                                  doctest::Contains("another run keeps this checkpoint"),
                                  nnet::file_error);
         first.fit(1);
     }
-    CHECK(folder.entry_count() == 2);
+    CHECK(folder.entry_count() == (io_test::is_posix ? 2 : 1));
     CHECK(nnet::keep_checkpoint(second.trainer, folder / "run"));
     CHECK(second.trainer.epochs() == 1);
 }

@@ -31,7 +31,13 @@ public:
     }
     scratch_folder(const scratch_folder&) = delete;
     scratch_folder& operator=(const scratch_folder&) = delete;
-    ~scratch_folder() { std::filesystem::remove_all(path_); }
+    ~scratch_folder() {
+        namespace fs = std::filesystem;
+        if constexpr (!is_posix) // Windows removes no read-only file
+            for (const auto& entry : fs::recursive_directory_iterator{path_})
+                fs::permissions(entry, fs::perms::owner_write, fs::perm_options::add);
+        fs::remove_all(path_);
+    }
 
     std::filesystem::path operator/(std::string_view name) const { return path_ / name; }
     [[nodiscard]] auto entry_count() const {

@@ -192,9 +192,14 @@ TEST_CASE("a prototype takes arrays and networks from other files") {
 
 TEST_CASE("a command in a prototype or in place of a model runs only where it was allowed") {
     const sandbox here;
-    write_file("make", "touch ran; echo '<Tanh> 1 1'");
-    std::filesystem::permissions("make", std::filesystem::perms::owner_all);
-    write_file("proto", line("SentenceAveragingComponent", 1, 2, "<NestedNnetFilename> ./make|"));
+    const kaldi_test::shell_tools tools;
+    const std::string make = io_test::is_posix ? "./make.bat" : "make.bat";
+    write_file("inner", "<Tanh> 1 1");
+    write_file(make, "touch ran && cat inner");
+    if (!io_test::is_posix) write_file(make, "@call touch ran\r\n@cat inner\r\n");
+    std::filesystem::permissions(make, std::filesystem::perms::owner_all);
+    write_file("proto",
+               line("SentenceAveragingComponent", 1, 2, "<NestedNnetFilename> " + make + '|'));
     check_mentions(complaint([] { (void)nnet1::read("./make |"); }), "allow::command");
     check_mentions(complaint([] { (void)nnet1::initialise("cat proto |", {.allow = {true}}); }),
                    "is a command inside a file");
@@ -204,7 +209,8 @@ TEST_CASE("a command in a prototype or in place of a model runs only where it wa
         check_mentions(prototype_refusal(prototype), "is a command inside a file");
     CHECK(!std::filesystem::exists("ran"));
     CHECK(nnet1::initialise("proto", {.allow = {.commands_in_files = true}}).outputs() == 2);
-    check_mentions(complaint([] { (void)nnet1::read("./make; exit 2 |", {true}); }), "status 2");
+    check_mentions(complaint([] { (void)nnet1::read("cat inner && exit 2 |", {true}); }),
+                   "status 2");
 }
 
 TEST_CASE("line ends, tabs, blank lines and a decimal-comma locale change no model") {

@@ -117,7 +117,7 @@ TEST_CASE("every component comes back from a network as it went in") {
     for (const auto& entry : std::filesystem::directory_iterator{"tests/kaldi/cases"}) {
         if (!exists(entry.path() / "model.bin")) continue;
         CAPTURE(entry.path());
-        const nnet1::description original = nnet1::read((entry.path() / "model.bin").native());
+        const nnet1::description original = nnet1::read((entry.path() / "model.bin").string());
         const auto model = nnet1::build<nnet1::model<tested>>(original);
         CHECK(nnet1::with_parameters(original, model) == original);
         const auto again = nnet1::build<nnet1::model<tested>>(nnet1::describe(model));

@@ -33,14 +33,14 @@ TEST_CASE("an nnet2 model that is cut at any byte is refused") {
         const std::string whole = contents(golden(name));
         for (std::size_t size = 0; size + 1 < whole.size(); size += size < 700 ? 1 : 13) {
             write_file(folder / "cut", whole.substr(0, size));
-            CHECK(!complaint([&] { return nnet2::read((folder / "cut").native()); }).empty());
+            CHECK(!complaint([&] { return nnet2::read((folder / "cut").string()); }).empty());
         }
     }
 }
 
 TEST_CASE("nnet2's text files read the same however they were saved, and in any locale") {
     const io_test::scratch_folder folder;
-    const std::string name = folder / "file";
+    const std::string name = (folder / "file").string();
     const nnet2::description model = nnet2::read(golden("legacy/model-mdl.txt"));
     const nnet2::description fresh = nnet2::initialise(golden("activations/config"));
     const kaldi_test::german_locale german;
@@ -58,7 +58,7 @@ TEST_CASE("nnet2's text files read the same however they were saved, and in any 
 
 TEST_CASE("a faulty config or another kind of file is named, with its place") {
     const io_test::scratch_folder folder;
-    const std::string name = folder / "file";
+    const std::string name = (folder / "file").string();
     for (const auto& [line, words] : std::vector<std::pair<std::string, std::string>>{
              {"TanhComponent dim=4", "line 2: component 1 (TanhComponent): has 4 inputs"},
              {"TanhComponent", "expected dim=VALUE"},
@@ -108,7 +108,7 @@ TEST_CASE("statistics beyond a float are neither read nor written") {
 TEST_CASE("examples are written as Kaldi writes them") {
     const io_test::scratch_folder folder;
     const auto copy = [&](const std::string& from, const std::string& how) {
-        kaldi::table_writer<nnet2::example> writer{how + (folder / "copy").native()};
+        kaldi::table_writer<nnet2::example> writer{how + (folder / "copy").string()};
         for (const auto& [key, one] : kaldi::table_reader<nnet2::example>{"ark:" + from})
             writer.write(key, one);
         writer.close();
@@ -157,7 +157,7 @@ TEST_CASE("a typed network with natural_gradient trains as Kaldi does") {
 
 TEST_CASE("a raw net does not take the place of a model with a transition model") {
     const io_test::scratch_folder folder;
-    const std::string name = folder / "final.mdl";
+    const std::string name = (folder / "final.mdl").string();
     const nnet2::description whole = nnet2::read(golden("natural-gradient/model.mdl"));
     const auto model = nnet2::build<typed>(whole);
     for (const auto form : {kaldi::format::binary, kaldi::format::text}) {
@@ -184,7 +184,7 @@ TEST_CASE("a network of any components is described as it was read") {
     for (const auto& entry : std::filesystem::directory_iterator{golden("")}) {
         if (!entry.is_directory()) continue;
         CAPTURE(entry.path());
-        const nnet2::description original = nnet2::read((entry.path() / "model.bin").native());
+        const nnet2::description original = nnet2::read((entry.path() / "model.bin").string());
         for (const bool windowed : {false, true}) {
             const auto model = nnet2::build(original, {.windowed = windowed});
             CHECK(nnet::context_of(model) == original.context());

@@ -2,9 +2,13 @@
 #include <doctest/doctest.h>
 
 #include <fcntl.h>
-#include <malloc.h>
-#include <sys/wait.h>
 #include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+#ifndef _WIN32
+#include <sys/wait.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -13,6 +17,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
+#include <fstream>
 #include <memory>
 #include <optional>
 #include <random>
@@ -30,7 +35,7 @@ namespace {
 
 namespace kaldi = nnet::kaldi;
 using io_test::check_mentions, io_test::complaint, io_test::contents, io_test::write_file;
-using kaldi_test::sandbox, kaldi_test::working_in;
+using kaldi_test::null_device, kaldi_test::sandbox, kaldi_test::shell_tools, kaldi_test::working_in;
 using nnet::detail::text;
 using namespace std::string_literals;
 using floats = nnet::matrix<>;
@@ -56,13 +61,13 @@ template <class Value = floats>
 std::string copied(const std::string& from, const std::string& form = "ark,t",
                    const kaldi::table_options& options = {}) {
     const io_test::scratch_folder folder;
-    copy<Value>(from, form + ':' + (folder / "copy").native(), options);
+    copy<Value>(from, form + ':' + (folder / "copy").string(), options);
     return contents(folder / "copy");
 }
 
 template <class Value = floats>
 std::string refusal(const std::string& from, kaldi::allow allowed = {}) {
-    return complaint([&] { copy<Value>(from, "ark:/dev/null", {.allow = allowed}); });
+    return complaint([&] { copy<Value>(from, "ark:" + null_device, {.allow = allowed}); });
 }
 
 template <class Value = floats>
@@ -83,13 +88,13 @@ void check_golden(const std::string& name) {
     for (const std::string& variant : kaldi_test::retyped(expected)) {
         write_file(folder / "t", variant);
         if (nnet::detail::ark::is_one_line<Value> && variant + '\n' == expected)
-            check_mentions(refusal<Value>("ark:" + (folder / "t").native()), "is cut short");
+            check_mentions(refusal<Value>("ark:" + (folder / "t").string()), "is cut short");
         else
-            CHECK(copied<Value>("ark:" + (folder / "t").native()) == expected);
+            CHECK(copied<Value>("ark:" + (folder / "t").string()) == expected);
     }
     for (const std::string& variant : kaldi_test::retyped(contents(name + ".scp"))) {
         write_file(folder / "t", variant);
-        CHECK(copied<Value>("scp:" + (folder / "t").native()) == expected);
+        CHECK(copied<Value>("scp:" + (folder / "t").string()) == expected);
     }
 }
 
@@ -207,6 +212,7 @@ TEST_CASE("compression is off by no more than a step, at any shape and scale") {
 }
 
 TEST_CASE("ranges include both ends, and may name three rows too many") {
+    const shell_tools tools;
     const working_in here{golden};
     CHECK(copied("scp:ranges.scp", "ark,t", {.allow = anything}) == contents("ranges.txt"));
     CHECK(copied<row>("scp:vector-ranges.scp") == contents("vector-ranges.txt"));
@@ -224,7 +230,7 @@ TEST_CASE("ranges include both ends, and may name three rows too many") {
 
 TEST_CASE("a script is written with Kaldi's offsets, or says where each value goes") {
     const std::filesystem::path cases = std::filesystem::absolute(golden);
-    const std::string from = "ark:" + (cases / "matrices.ark").native();
+    const std::string from = "ark:" + (cases / "matrices.ark").string();
     const sandbox here;
     copy(from, "ark,scp:matrices.ark,a.scp");
     copy(from, "ark,t,f,scp:matrices.text.ark,b.scp");
@@ -260,6 +266,7 @@ TEST_CASE("a decimal-comma locale changes no table") {
 }
 
 TEST_CASE("lookups work in any order, from files, scripts and pipes") {
+    const shell_tools tools;
     const working_in here{golden};
     std::vector<kaldi::entry<floats>> all;
     for (auto& found : kaldi::table_reader{"ark:matrices.ark"}) all.push_back(std::move(found));
@@ -332,6 +339,7 @@ TEST_CASE("memory does not grow with the length of a table") {
 #endif
 
 TEST_CASE("the option p hides what cannot be read, but no refused or failed command") {
+    const shell_tools tools;
     const sandbox here;
     write_file("one", "[ 1 ]");
     write_file("t.scp", "a missing\nb one\nc one:99\n");
@@ -339,19 +347,21 @@ TEST_CASE("the option p hides what cannot be read, but no refused or failed comm
     kaldi::table_reader table{"scp,p:t.scp"};
     CHECK(std::ranges::distance(table) == 1);
     CHECK(table.unreadable() == 2);
-    check_mentions(refusal("ark,p:echo a [ 1 ] b c; exit 3 |", shell), "status 3");
+    check_mentions(refusal("ark,p:echo a [ 1 ] b c && exit 3 |", shell), "status 3");
     write_file("t.scp", "a cat one |\n");
     check_mentions(refusal("scp,p:t.scp"), "is a command inside a file");
 }
 
 TEST_CASE("a command runs only where it was allowed") {
+    const shell_tools tools;
     const sandbox here;
-    write_file("in.scp", "a touch ran; echo [ 1 ] |\n");
-    write_file("out.scp", "a | touch ran; cat > /dev/null\n");
+    write_file("in.scp", "a touch ran && echo [ 1 ] |\n");
+    write_file("out.scp", "a | touch ran && cat > rest\n");
     write_file("t", "a [ 1 ]\n");
     check_mentions(refusal("ark:touch ran |"), "allow::command");
     check_mentions(refusal("ark:touch ran |", {.commands_in_files = true}), "allow::command");
-    check_mentions(refusal("scp:in.scp", shell), "in.scp: line 1: \"touch ran; echo [ 1 ] |\" is");
+    check_mentions(refusal("scp:in.scp", shell),
+                   "in.scp: line 1: \"touch ran && echo [ 1 ] |\" is");
     check_mentions(refusal("scp:cat in.scp |", shell), "is a command inside a file");
     check_mentions(complaint([] { copy("ark:t", "ark:| touch ran"); }), "is a command");
     check_mentions(complaint([] { copy("ark:t", "scp:out.scp", {.allow = shell}); }), "a command");
@@ -362,6 +372,7 @@ TEST_CASE("a command runs only where it was allowed") {
 }
 
 TEST_CASE("tables pass through pipes and the standard streams") {
+    const shell_tools tools;
     const sandbox here;
     floats large(300, 200);
     std::ranges::generate(large.flat(), [next = 0.0F]() mutable { return ++next; });
@@ -377,12 +388,15 @@ TEST_CASE("tables pass through pipes and the standard streams") {
 }
 
 TEST_CASE("a command that fails is an error, however much it had delivered") {
+    const shell_tools tools;
     const sandbox here;
-    check_mentions(refusal("ark:false |", shell), "\"false |\": line 1: the command failed");
-    check_mentions(refusal("ark:echo a [ 1 ]; exit 3 |", shell), "failed with status 3");
-    check_mentions(refusal("ark:echo a [ 1; kill -9 $$ |", shell), "ended by signal 9");
-    check_mentions(complaint([] { (void)kaldi::read("echo [ 1 ]; exit 3 |", shell); }), "status 3");
-    const char* const failing = "ark:echo a [ 1 ] b [ 2 ]; exit 4 |";
+    check_mentions(refusal("ark:exit 1 |", shell), "\"exit 1 |\": line 1: the command failed");
+    check_mentions(refusal("ark:echo a [ 1 ] && exit 3 |", shell), "failed with status 3");
+    if (io_test::is_posix)
+        check_mentions(refusal("ark:echo a [ 1; kill -9 $$ |", shell), "ended by signal 9");
+    check_mentions(complaint([] { (void)kaldi::read("echo [ 1 ] && exit 3 |", shell); }),
+                   "status 3");
+    const char* const failing = "ark:echo a [ 1 ] b [ 2 ] && exit 4 |";
     kaldi::keyed_reader table{failing, shell};
     CHECK(table.at("a") == floats{{1}});
     check_mentions(complaint([&] { table.close(); }), "status 4");
@@ -392,10 +406,10 @@ TEST_CASE("a command that fails is an error, however much it had delivered") {
     const auto sending = [](const char* to) {
         return complaint([&] { kaldi::write(to, floats(600, 600), {.allow = shell}); });
     };
-    check_mentions(sending("| cat > /dev/null; exit 5"), "status 5");
+    check_mentions(sending("| cat > rest && exit 5"), "status 5");
     check_mentions(sending("| exit 6"), "status 6");
-    check_mentions(sending("| true"), "cannot be written");
-    check_mentions(sending("/dev/full"), "/dev/full: cannot be written");
+    check_mentions(sending("| exit 0"), "cannot be written");
+    if (io_test::is_posix) check_mentions(sending("/dev/full"), "/dev/full: cannot be written");
 }
 
 TEST_CASE("an output is whole, or as it was") {
@@ -418,6 +432,7 @@ TEST_CASE("an output is whole, or as it was") {
 }
 
 TEST_CASE("a writer whose scope ends keeps its table, unless an exception ends it") {
+    const shell_tools tools;
     const sandbox here;
     const auto writing = [](const char* to, float value) {
         kaldi::table_writer<float> out{to, {.allow = shell}};
@@ -430,8 +445,9 @@ TEST_CASE("a writer whose scope ends keeps its table, unless an exception ends i
     CHECK(copied<float>("scp:t.scp") == "a 1 \n");
     CHECK(contents("piped") == "a 2 \n");
     CHECK(here.folder.entry_count() == 3);
-    check_mentions(complaint([&] { writing("ark:/dev/full", 1); }), "cannot be written");
-    check_mentions(complaint([&] { writing("ark:| cat > /dev/null; exit 5", 1); }), "status 5");
+    if (io_test::is_posix)
+        check_mentions(complaint([&] { writing("ark:/dev/full", 1); }), "cannot be written");
+    check_mentions(complaint([&] { writing("ark:| cat > rest && exit 5", 1); }), "status 5");
 
     // Its own scope ends normally, in a destructor that an exception runs.
     const auto log = [&](const void* /*unused*/) { writing("ark,t:t", 3); };
@@ -453,22 +469,27 @@ TEST_CASE("a writer's table goes with a move, and stays with the parent of a for
         first.write("a", 1);
         out.emplace(std::move(first));
     }
+#ifndef _WIN32
     const ::pid_t child = ::fork();
     if (child == 0) {
         out.reset();
         ::_exit(0);
     }
     REQUIRE(::waitpid(child, nullptr, 0) == child);
-    CHECK(here.folder.entry_count() == 0);
+#endif
+    constexpr int unfinished = io_test::is_posix ? 0 : 1; // on Windows it has a temporary name
+    CHECK(here.folder.entry_count() == unfinished);
+    CHECK(!std::filesystem::exists("first"));
     *out = kaldi::table_writer<float>{"ark,t:second"};
     CHECK(contents("first") == "a 1 \n");
-    CHECK(here.folder.entry_count() == 1);
+    CHECK(here.folder.entry_count() == 1 + unfinished);
     out->write("b", 2);
     out.reset();
     CHECK(contents("second") == "b 2 \n");
 }
 
 TEST_CASE("the reader of a pipe learns that its writer has failed") {
+    const shell_tools tools;
     const sandbox here;
     write_file("bad", "a [ 1 ]\nb [ x ]\n");
     check_mentions(complaint([] { copy("ark:bad", "ark,f:| cat > piped", {.allow = shell}); }),
@@ -483,9 +504,32 @@ TEST_CASE("a read-only archive or script keeps both as they were") {
     out.write("a", 1);
     std::filesystem::permissions("t.scp", std::filesystem::perms{0444});
     check_mentions(complaint([&] { out.close(); }), "t.scp: is read-only");
-    check_mentions(complaint([] { copy("ark:/dev/null", "ark:t.scp"); }), "t.scp: is read-only");
+    check_mentions(complaint([] { copy("ark:" + null_device, "ark:t.scp"); }),
+                   "t.scp: is read-only");
     check_mentions(complaint([] { kaldi::write("t.scp", floats{{1}}); }), "t.scp: is read-only");
     CHECK(contents("t") + contents("t.scp") == "oldold");
+}
+
+#ifdef _WIN32
+TEST_CASE("a script that a reader has open keeps its archive as it was too") {
+    const sandbox here;
+    for (const char* name : {"t", "t.scp"}) write_file(name, "old");
+    const std::ifstream reader{"t.scp"};
+    kaldi::table_writer<float> out{"ark,scp:t,t.scp"};
+    out.write("a", 1);
+    check_mentions(complaint([&] { out.close(); }), "t.scp: cannot replace it");
+    CHECK(contents("t") + contents("t.scp") == "oldold");
+}
+#endif
+
+TEST_CASE("a table's name is UTF-8, in a script too") {
+    const sandbox here;
+    kaldi::table_writer<float> out{"ark,t,scp:größe-网络,t.scp"};
+    out.write("a", 1);
+    out.close();
+    CHECK(contents(u8"größe-网络") == "a 1 \n");
+    CHECK(copied<float>("scp:t.scp") == "a 1 \n");
+    if (!io_test::is_posix) check_mentions(refusal("ark:gr\xF6"), "its name is not UTF-8");
 }
 
 TEST_CASE("a written line of text that is cut is refused, and a typed one needs no line end") {
@@ -519,6 +563,7 @@ TEST_CASE("an archive that is cut at any byte inside a record is refused") {
 }
 
 TEST_CASE("a size that the data cannot fill is refused before memory is taken for it") {
+    const shell_tools tools;
     const sandbox here;
     const std::string most = "\xFF\xFF\xFF\x7F";
     const std::string sizes = '\4' + most + '\4' + most;

@@ -12,6 +12,8 @@
 #include <vector>
 
 #include "io/support.hpp"
+#include "nnet/system/descriptor.hpp"
+#include "support/children.hpp"
 
 namespace kaldi_test {
 
@@ -36,6 +38,39 @@ struct sandbox {
     working_in inside{folder / "."};
 };
 
+inline const std::string null_device = io_test::is_posix ? "/dev/null" : "NUL";
+
+#ifdef _WIN32
+/// Copies a file, or else its input, to its output.
+inline const children::part cat{
+    "cat", [](const children::arguments& given) {
+        using nnet::detail::descriptor;
+        const auto in =
+            given.empty() ? descriptor::standard_input() : descriptor::for_reading(given[0]);
+        const auto out = descriptor::standard_output();
+        std::string block(4096, '\0');
+        while (const auto got = in.read(block.data(), block.size()))
+            if (got < 0 || !out.write({block.data(), static_cast<std::size_t>(got)})) std::_Exit(1);
+    }};
+#endif
+
+/// While it lives, a shell has the commands `cat` and `touch`, on Windows too.
+class [[maybe_unused]] shell_tools {
+public:
+#ifdef _WIN32
+    shell_tools() {
+        io_test::write_file(folder_ / "cat.bat", '@' + cat.command() + " %1\r\n");
+        io_test::write_file(folder_ / "touch.bat", "@echo.>%1\r\n");
+        _putenv_s("PATH", ((folder_ / "").string() + ';' + before_).c_str());
+    }
+    ~shell_tools() { _putenv_s("PATH", before_.c_str()); }
+
+private:
+    io_test::scratch_folder folder_;
+    std::string before_ = std::getenv("PATH");
+#endif
+};
+
 /// Whether the files from other projects are there, which the repository may not hold.
 inline bool has_wild_files() { return std::filesystem::exists("../shared/kaldi/wild"); }
 
@@ -57,7 +92,10 @@ inline std::vector<std::string> retyped(const std::string& clean) {
 class german_locale {
 public:
     german_locale() : before_{std::locale::global({std::locale::classic(), new punctuation})} {
-        const std::string build = "localedef -i de_DE -f ISO-8859-1 " + (folder_ / "de").native();
+#ifdef _WIN32
+        CHECK(std::setlocale(LC_NUMERIC, "German") != nullptr);
+#else
+        const std::string build = "localedef -i de_DE -f ISO-8859-1 " + (folder_ / "de").string();
         if (std::system(build.c_str()) != 0) { // NOLINT(cert-env33-c)
             MESSAGE("skipped the C locale: localedef cannot build de_DE");
             return;
@@ -65,6 +103,7 @@ public:
         ::setenv("LOCPATH", (folder_ / "").c_str(), 1);
         CHECK(std::setlocale(LC_NUMERIC, "de") != nullptr);
         ::unsetenv("LOCPATH");
+#endif
         CHECK(std::to_string(0.5) == "0,500000");
     }
     german_locale(const german_locale&) = delete;

@@ -49,17 +49,20 @@ inline void die(int /*signal*/ = 0) {
 #endif
 }
 
+using action = void (*)(const arguments&);
+
+/// By name. main.cpp defines it.
+std::map<std::string, action>& parts();
+
 /// Something that a child does. It is a constant at namespace scope, so that every process has it.
 class part {
 public:
-    using action = void (*)(const arguments&);
-
-    part(const char* name, action play) noexcept : name_{name} { all().emplace(name, play); }
+    part(const char* name, action play) noexcept : name_{name} { parts().emplace(name, play); }
 
     /// In the child, which ends with 1 if the part throws.
     [[noreturn]] static void play(const std::string& name, const arguments& given) {
         try {
-            all().at(name)(given);
+            parts().at(name)(given);
         } catch (...) {
             std::_Exit(1);
         }
@@ -89,11 +92,6 @@ public:
 #endif
 
 private:
-    static std::map<std::string, action>& all() {
-        static std::map<std::string, action> by_name;
-        return by_name;
-    }
-
     const char* name_;
 };
 

@@ -1,6 +1,8 @@
 // Tests the slips that only a host can make: temporaries, text files, Hogwild and fork.
+#ifndef _WIN32
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -18,6 +20,7 @@
 #include "nnet/loss/squared_error.hpp"
 #include "nnet/train/calls.hpp"
 #include "nnet/train/snapshot.hpp"
+#include "support/children.hpp"
 #include "support/values.hpp"
 #include "train/session.hpp"
 
@@ -149,7 +152,9 @@ TEST_CASE("under Hogwild too, an update that would overflow is reported and leav
         CHECK(std::ranges::all_of(nnet::detail::flat_values(state), is_finite<float>));
 }
 
-TEST_CASE("a child of fork can train with a threaded trainer, and end it") {
+TEST_CASE("a child of fork can train with a threaded trainer, and end it" *
+          doctest::skip(!children::has_fork)) {
+#ifndef _WIN32
     const quadrants data{600};
     std::optional<session> run{std::in_place, nnet::trainer_options{.batch = 300, .threads = 4}};
     session twin{{.batch = 300}};
@@ -166,6 +171,7 @@ TEST_CASE("a child of fork can train with a threaded trainer, and end it") {
     int status = -1;
     ::waitpid(child, &status, 0);
     CHECK(status == 0);
+#endif
 }
 
 } // namespace
