@@ -86,6 +86,7 @@ int main(int argc, char** argv) try {
     std::uint64_t origin = 1;
 
     CLI::App app{"Transformers on text."};
+    app.allow_windows_style_options(false); // a path may start with a slash
     app.require_subcommand(1);
 
     CLI::App& train = *app.add_subcommand("train", "Trains a small GPT on the bytes of a file");

@@ -86,6 +86,7 @@ int main(int argc, char** argv) try {
     const char* const about_weights = "The model.safetensors of timm/resnet18.a1_in1k";
 
     CLI::App app{"Convolutional networks on pictures."};
+    app.allow_windows_style_options(false); // a path may start with a slash
     app.require_subcommand(1);
 
     CLI::App& look =

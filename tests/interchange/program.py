@@ -49,6 +49,14 @@ class Program(Case):
         ):
             self.assertIn(line, lines)
 
+    def test_names_beyond_ascii_serve_and_come_back_in_errors(self) -> None:
+        name = "größe-сеть-网络"
+        self.assertIn(f"{name}.mach: cannot open it", self.refusal("info", f"{name}.mach"))
+        self.nnet("convert", MLP, f"{name}.safetensors")
+        self.nnet("convert", f"{name}.safetensors", f"{name}.onnx")
+        self.assertIn("parameters", self.nnet("info", f"{name}.onnx"))
+        self.assertEqual(sorted(path.stem for path in Path().iterdir()), [name, name])
+
     def test_every_model_is_drawn_and_converts_to_the_same_network(self) -> None:
         cslm = [path for path in CSLM_CASES.glob("*/model.mach") if "class" not in path.parent.name]
         models = [*KALDI_CASES.glob("component-*/model.txt"), *cslm]
@@ -174,7 +182,7 @@ class Program(Case):
         with Path("/dev/full").open("w") as full:
             command = [PROGRAMS[0], "info", MLP]
             outcome = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, check=False)
-        self.assertEqual(outcome.stderr, b"nnet: cannot write to standard output\n")
+        self.assertEqual(outcome.stderr.splitlines(), [b"nnet: cannot write to standard output"])
 
 
 unittest.main()

@@ -76,7 +76,7 @@ tensor_file for_arrays(const importing::file_model& file, nnet::onnx::load_optio
 tensor_file imported(const std::string& path, const nnet::onnx::load_options& options,
                      const named_arrays& arrays) {
     return nnet::detail::blaming(path, [&] {
-        const importing::file_model file = importing::read_model(path);
+        const importing::file_model file = importing::read_model(nnet::detail::path_from(path));
         if (arrays.empty()) return importing::importer::file_of(file, options);
         if (tensor_file made = for_arrays(file, options, arrays); !blinds_a_frame(made, arrays))
             return made;

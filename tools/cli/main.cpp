@@ -62,7 +62,7 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
             throw CLI::ValidationError{"--size", "expected a number, found " + number};
     };
     const auto set_constant = [&from](const std::string& name, const std::string& path) {
-        from.onnx.constants[name] = nnet::npy::load_array<double>(path);
+        from.onnx.constants[name] = nnet::npy::load_array<double>(detail::path_from(path));
     };
     const std::string group = "Reading ONNX";
     add_pairs(*command, "--size", "NAME=NUMBER", set_size, "Fix a symbolic dimension")
@@ -87,7 +87,10 @@ CLI::Option* add_choice(CLI::App& command, const std::string& flag, Enum& chosen
 
 void add_target(CLI::App& command, tools::target& to) {
     using nnet::onnx::sequences, nnet::pytorch::dtype;
-    command.add_option("OUT", to.path, "The file to write: NAME.safetensors or NAME.onnx")
+    const auto set_path = [&to](const std::string& path) { to.path = detail::path_from(path); };
+    command
+        .add_option_function<std::string>("OUT", set_path,
+                                          "The file to write: NAME.safetensors or NAME.onnx")
         ->required();
 
     CLI::App* const onnx = command.add_option_group("ONNX");
@@ -124,10 +127,16 @@ void add_target(CLI::App& command, tools::target& to) {
 
 void add_request(CLI::App& command, tools::request& wanted, std::vector<std::string>& read) {
     const auto load = [&](const std::string& name, const std::string& path) {
-        wanted.inputs[name] = nnet::npy::load_array<double>(read.emplace_back(path));
+        wanted.inputs[name] =
+            nnet::npy::load_array<double>(detail::path_from(read.emplace_back(path)));
     };
     add_pairs(command, "--input", "NAME=FILE.npy", load, "An input; once for each")->required();
-    command.add_option("--output", wanted.outputs, "A file for each output, from the first on")
+    const auto set_outputs = [&wanted](const std::vector<std::string>& paths) {
+        for (const std::string& path : paths) wanted.outputs.push_back(detail::path_from(path));
+    };
+    command
+        .add_option_function<std::vector<std::string>>("--output", set_outputs,
+                                                       "A file for each output, from the first on")
         ->type_name("FILE.npy")
         ->allow_extra_args(false);
     command.add_option("--threads", wanted.threads, "(default: 1)")->check(CLI::Range(1, 1024));
@@ -140,7 +149,8 @@ void refuse_overwriting(const std::vector<std::string>& read,
                         const std::vector<std::filesystem::path>& written) {
     for (const std::filesystem::path& target : written) {
         for (const std::string& source : read)
-            if (std::error_code absent; std::filesystem::equivalent(source, target, absent))
+            if (std::error_code absent;
+                std::filesystem::equivalent(detail::path_from(source), target, absent))
                 detail::fail(source, " and ", detail::path_text(target), " are the same file");
         if (std::ranges::count(written, target) > 1)
             detail::fail(detail::path_text(target), " is named twice");
@@ -196,6 +206,7 @@ void embed(tools::opened_file file, tools::source from, const std::string& name)
 
 int main(int argc, char** argv) try {
     CLI::App app{"Works on ONNX, safetensors, Kaldi nnet1 and nnet2, and CSLM model files."};
+    app.allow_windows_style_options(false); // a path may start with a slash
     app.set_version_flag("--vectors", tools::backend_description,
                          "Print which vectors `run` uses on this processor");
     tools::source from;

@@ -75,10 +75,11 @@ inline detail::tensor_file nnet2_content(const source& from) {
 /// The format is told by the first bytes. Kaldi's reader names its files that are no models. An
 /// ONNX file is imported so that it can take any `arrays`.
 inline opened_file open(const source& from, const named_arrays& arrays) {
-    if (std::error_code ignored; std::filesystem::is_fifo(from.path, ignored))
+    const std::filesystem::path file = detail::path_from(from.path);
+    if (std::error_code ignored; std::filesystem::is_fifo(file, ignored))
         detail::fail(from.path, ": is a pipe, which cannot be read twice; save it to a file first");
     const detail::model_format found = detail::blaming(from.path, [&] {
-        std::ifstream in = detail::open_for_reading(from.path);
+        std::ifstream in = detail::open_for_reading(file);
         const std::string start = detail::read_up_to(in, detail::signature_bytes);
         if (start.empty()) detail::fail("is empty");
         detail::reject_foreign_format(start);
@@ -98,11 +99,10 @@ inline opened_file open(const source& from, const named_arrays& arrays) {
     if (is_onnx)
         return {imported(from.path, from.onnx, arrays), {"nnet/io/safetensors.hpp", "nnet::load"}};
     if (is_cslm)
-        return {
-            detail::to_tensor_file(nnet::cslm::load(from.path, {from.class_sizes, from.dropout})),
-            {"nnet/io/cslm.hpp", "nnet::cslm::load"}};
+        return {detail::to_tensor_file(nnet::cslm::load(file, {from.class_sizes, from.dropout})),
+                {"nnet/io/cslm.hpp", "nnet::cslm::load"}};
     if (has_tensors)
-        return {detail::blaming(from.path, [&] { return detail::read_tensor_file(from.path); }),
+        return {detail::blaming(from.path, [&] { return detail::read_tensor_file(file); }),
                 {"nnet/io/safetensors.hpp", "nnet::load"}};
     return {detail::to_tensor_file(nnet::kaldi::nnet1::load(from.path)),
             {"nnet/io/kaldi/networks.hpp", "nnet::kaldi::nnet1::load"}};

@@ -145,11 +145,11 @@ private:
             return relative.empty() || relative.has_root_path() || *relative.begin() == "..";
         };
         if (location.find('\0') != std::string::npos ||
-            climbs(fs::path{location}.lexically_normal()))
+            climbs(path_from(location).lexically_normal()))
             fail("lies outside the model's folder");
         const fs::path folder = fs::canonical(fs::absolute(model_).parent_path());
         std::error_code fault;
-        fs::path path = fs::canonical(folder / location, fault);
+        fs::path path = fs::canonical(folder / path_from(location), fault);
         if (fault) fail("cannot open it: ", fault.message());
         if (climbs(path.lexically_relative(folder)) &&
             path.parent_path() != fs::canonical(model_).parent_path())
