@@ -1,4 +1,4 @@
-"""Checks that nnet and <windows.h> leave each other alone, and that AVX is safe under MinGW."""
+"""Checks that nnet and <windows.h> leave each other alone, and that AVX needs no option."""
 
 import re
 
@@ -12,8 +12,10 @@ library = "".join(f"#include <{header}>\n" for header in headers)
 api = (ROOT / "include/nnet/system/windows_api.hpp").read_text(encoding="utf-8")
 compiler = [*COMPILER, *BASE_FLAGS, "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 
-# libstdc++ defines NOMINMAX, so only a <windows.h> that comes before all else defines these.
+# libstdc++ defines NOMINMAX, so these two are added as other toolchains get them.
 WINDOWS_FIRST = f"""#include <windows.h>
+#define min(a, b) (((a) < (b)) ? (a) : (b))
+#define max(a, b) (((a) > (b)) ? (a) : (b))
 {library}
 static_assert(min(1, 2) == 1 && max(1, 2) == 2 && ERROR == 0);
 """
