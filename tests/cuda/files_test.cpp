@@ -27,3 +27,16 @@ TEST_CASE("a model is the same file on CUDA and on the CPU") {
     std::istringstream file{saved(on_cpu)};
     CHECK(saved(nnet::load<test::wide_model>(file)) == saved(on_gpu));
 }
+
+TEST_CASE("a small model on CUDA freezes into the CPU's inlined form") {
+    using network = nnet::sequential<nnet::input<3>, nnet::affine<2>>;
+    const nnet::model<network, nnet::cuda> on_gpu{nnet::seed{8}};
+    const nnet::frozen_model frozen{on_gpu};
+    const nnet::matrix<float> row{{1, 2, 3}};
+    nnet::workspace work{frozen, nnet::max_rows{1}};
+    const auto& parameters = on_gpu.parameters();
+    const test::table expected =
+        test::affine_of(test::exact(row), test::exact(parameters.get(0, "weight")),
+                        test::exact(parameters.get(0, "bias")));
+    CHECK(test::error(test::exact(frozen.forward(row, work)), expected) < test::float_tolerance);
+}
