@@ -8,7 +8,7 @@ platform_tests = executable(
   override_options: quick_options,
 )
 test('platform', platform_tests, suite: ['doctest', 'short'], timeout: 600)
-alias_target('short', platform_tests)
+alias_target('short', platform_tests, get_variable('browser_page', []))
 
 # For clang-tidy.
 foreach source : platform_sources

@@ -107,5 +107,6 @@ test(
   'the page, in Chromium',
   find_program('python3'),
   args: ['-B', files('page.py'), browser_page, find_program('objdump').full_path()],
+  suite: 'short',
   timeout: 120,
 )
