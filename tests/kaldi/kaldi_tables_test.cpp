@@ -67,7 +67,7 @@ std::string copied(const std::string& from, const std::string& form = "ark,t",
 
 template <class Value = floats>
 std::string refusal(const std::string& from, kaldi::allow allowed = {}) {
-    return complaint([&] { copy<Value>(from, "ark:" + null_device, {.allow = allowed}); });
+    return complaint([&] { copy<Value>(from, "ark:"s + null_device, {.allow = allowed}); });
 }
 
 template <class Value = floats>
@@ -504,7 +504,7 @@ TEST_CASE("a read-only archive or script keeps both as they were") {
     out.write("a", 1);
     std::filesystem::permissions("t.scp", std::filesystem::perms{0444});
     check_mentions(complaint([&] { out.close(); }), "t.scp: is read-only");
-    check_mentions(complaint([] { copy("ark:" + null_device, "ark:t.scp"); }),
+    check_mentions(complaint([] { copy("ark:"s + null_device, "ark:t.scp"); }),
                    "t.scp: is read-only");
     check_mentions(complaint([] { kaldi::write("t.scp", floats{{1}}); }), "t.scp: is read-only");
     CHECK(contents("t") + contents("t.scp") == "oldold");

@@ -38,7 +38,7 @@ struct sandbox {
     working_in inside{folder / "."};
 };
 
-inline const std::string null_device = io_test::is_posix ? "/dev/null" : "NUL";
+inline constexpr const char* null_device = io_test::is_posix ? "/dev/null" : "NUL";
 
 #ifdef _WIN32
 /// Copies a file, or else its input, to its output.
