@@ -185,9 +185,9 @@ TEST_CASE("no kernel reads past the end of a row") {
 TEST_CASE("elements more than 2^32 apart are reached") {
     const fenced_matrix wide{5, static_cast<std::size_t>((1ULL << 32U) + (1U << 17U))};
     REQUIRE(&wide.view(4, 0) - wide.view.data() > 1LL << 32U);
-    nnet::matrix<float> near(5, 5);
-    check_kernels(wide.view, near);
-    check_kernels(near, wide.view);
+    nnet::matrix<float> dense(5, 5);
+    check_kernels(wide.view, dense);
+    check_kernels(dense, wide.view);
 }
 
 std::vector<table> results_on(std::size_t threads, product_size size) {
