@@ -10,10 +10,10 @@
 
 #include <atomic>
 #include <cfenv>
-#include <latch>
 #include <stdexcept>
 #include <vector>
 
+#include "support/meeting.hpp"
 #include "support/resident.hpp"
 
 namespace test {
@@ -261,7 +261,7 @@ TEST_CASE("workers flush denormals for the backend's tasks alone, even if those 
     nnet::thread_pool pool{3};
     nnet::cpu backend{pool};
     std::atomic<int> flushing = 0;
-    std::latch in_backend{3};
+    meeting in_backend{3};
     const auto backend_task = [&](std::size_t /*index*/, std::size_t /*worker*/) {
         flushing += flushes_denormals() ? 1 : 0;
         in_backend.arrive_and_wait();
@@ -270,7 +270,7 @@ TEST_CASE("workers flush denormals for the backend's tasks alone, even if those 
     CHECK_THROWS_AS(nnet::detail::kernels_of(backend).share(3, backend_task), std::range_error);
     CHECK(flushing.exchange(0) == 3);
 
-    std::latch in_pool{3};
+    meeting in_pool{3};
     pool.run(3, [&](std::size_t /*index*/, std::size_t /*worker*/) {
         flushing += flushes_denormals() ? 1 : 0;
         in_pool.arrive_and_wait();

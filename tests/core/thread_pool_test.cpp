@@ -4,12 +4,17 @@
 #include <atomic>
 #include <chrono>
 #include <ctime>
-#include <latch>
 #include <stdexcept>
 #include <thread>
 #include <vector>
 
 #include "support/values.hpp"
+
+#ifdef _WIN32
+#include <windows.h>
+#endif
+
+#include "support/meeting.hpp"
 
 namespace test {
 namespace {
@@ -26,9 +31,23 @@ bool runs_each_once(nnet::thread_pool& pool, std::size_t count) {
     return runs == std::vector<int>(count, 1);
 }
 
+/// As `std::clock`, which on Windows gives the time that has passed.
+std::clock_t processor_time() {
+#ifdef _WIN32
+    FILETIME unused{};
+    FILETIME kernel{};
+    FILETIME user{};
+    REQUIRE(GetProcessTimes(GetCurrentProcess(), &unused, &unused, &kernel, &user) != 0);
+    constexpr DWORD per_tick = 10'000'000 / CLOCKS_PER_SEC;
+    return static_cast<std::clock_t>((kernel.dwLowDateTime + user.dwLowDateTime) / per_tick);
+#else
+    return std::clock();
+#endif
+}
+
 /// Ends only if all the pool's threads work at once.
 std::vector<std::thread::id> meet(nnet::thread_pool& pool) {
-    std::latch everyone{static_cast<std::ptrdiff_t>(pool.size())};
+    ::test::meeting everyone{static_cast<std::ptrdiff_t>(pool.size())};
     std::vector<std::thread::id> ids(pool.size());
     pool.run(pool.size(), [&](std::size_t /*index*/, std::size_t worker) {
         ids[worker] = std::this_thread::get_id();
@@ -57,7 +76,7 @@ TEST_CASE("the caller is worker 0, and sleeping workers wake for the next job") 
 
 TEST_CASE("each thread starts on its own share of the tasks") {
     nnet::thread_pool pool{3};
-    std::latch everyone{3};
+    ::test::meeting everyone{3};
     std::vector<std::size_t> first(3, 6);
     pool.run(6, [&](std::size_t index, std::size_t worker) {
         if (first[worker] != 6) return;
@@ -73,9 +92,9 @@ TEST_CASE("an idle pool stops using the processor") {
     // A thread that spins would use all of each pause.
     bool idle = false;
     for (int attempt = 0; attempt < 100 && !idle; ++attempt) {
-        const std::clock_t before = std::clock();
+        const std::clock_t before = processor_time();
         std::this_thread::sleep_for(std::chrono::milliseconds{50});
-        idle = std::clock() - before < CLOCKS_PER_SEC / 500;
+        idle = processor_time() - before < CLOCKS_PER_SEC / 500;
     }
     CHECK(idle);
 }
@@ -83,7 +102,7 @@ TEST_CASE("an idle pool stops using the processor") {
 TEST_CASE("an exception on any thread reaches the caller, and the pool goes on working") {
     nnet::thread_pool pool{3};
     for (std::size_t thrower = 0; thrower <= pool.size(); ++thrower) {
-        std::latch everyone{3};
+        ::test::meeting everyone{3};
         const auto task = [&](std::size_t /*index*/, std::size_t worker) {
             everyone.arrive_and_wait();
             if (worker == thrower || thrower == pool.size()) throw std::range_error{"from a task"};
