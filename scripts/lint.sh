@@ -60,7 +60,7 @@ lint_headers() {
 
 # The files of scripts/ share variables, so they are checked as part of ./dev.
 lint_shell() {
-    sources dev .ci/run '*.sh' ':!scripts/' |
+    { sources dev .ci/run '*.sh' ':!scripts/' && sources 'scripts/platforms/wine*'; } |
         xargs -0r shellcheck --external-sources --check-sourced
 }
 
