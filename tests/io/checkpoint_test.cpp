@@ -76,27 +76,26 @@ void die_while_saving([[maybe_unused]] const path& file, [[maybe_unused]] std::s
 }
 
 /// Trains, and comes to harm after a step.
-const children::part doomed_run{"doomed-run", [](const children::arguments& given) {
-                                    const path file = given.at(0);
-                                    const std::string& harm = given.at(2);
-                                    const std::size_t step = std::stoul(given.at(3));
-                                    const std::size_t amount = std::stoul(given.at(4));
-                                    whole_run run;
-                                    nnet::keep_checkpoint(run.trainer, file, {.every = 5});
-                                    run.trainer.on_step(1, [&](const nnet::progress& now) {
-                                        if (now.steps != step) return;
-                                        if (harm == "at once") children::die();
-                                        if (harm == "while saving")
-                                            return die_while_saving(file, amount);
-                                        std::thread{[amount] {
-                                            std::this_thread::sleep_for(
-                                                std::chrono::microseconds{amount});
-                                            children::die();
-                                        }}.detach();
-                                    });
-                                    run.finish(given.at(1) == "streamed");
-                                    std::this_thread::sleep_for(std::chrono::seconds{10});
-                                }};
+void train_until_harmed(const children::arguments& given) {
+    const path file = given.at(0);
+    const std::string& harm = given.at(2);
+    const std::size_t step = std::stoul(given.at(3));
+    const std::size_t amount = std::stoul(given.at(4));
+    whole_run run;
+    nnet::keep_checkpoint(run.trainer, file, {.every = 5});
+    run.trainer.on_step(1, [&](const nnet::progress& now) {
+        if (now.steps != step) return;
+        if (harm == "at once") children::die();
+        if (harm == "while saving") return die_while_saving(file, amount);
+        std::thread{[amount] {
+            std::this_thread::sleep_for(std::chrono::microseconds{amount});
+            children::die();
+        }}.detach();
+    });
+    run.finish(given.at(1) == "streamed");
+    std::this_thread::sleep_for(std::chrono::seconds{10});
+}
+const children::part doomed_run{"doomed-run", train_until_harmed};
 
 TEST_CASE("training that is killed at any of 20 points resumes to the same bits") {
     constexpr std::array harms{"at once", "while saving", "later"};

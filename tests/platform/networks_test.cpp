@@ -49,9 +49,9 @@ TEST_CASE("an LSTM, which is inlined when frozen, matches the reference") {
 TEST_CASE("training learns, and gives the same bits on any number of threads") {
     test::generator random{3};
     const matrix<float> points = random.floats(512, 2);
-    std::vector<int> quadrants;
+    std::vector<int> quadrants(points.rows());
     for (std::size_t row = 0; row < points.rows(); ++row)
-        quadrants.push_back(points(row, 0) * points(row, 1) > 0 ? 1 : 0);
+        quadrants[row] = points(row, 0) * points(row, 1) > 0 ? 1 : 0;
     const dataset data{points, quadrants};
     const auto trained_on = [&](std::size_t threads) {
         model<sequential<input<2>, affine<64>, nnet::tanh, affine<2>, softmax>> network{seed{1}};

@@ -27,17 +27,19 @@ constexpr const char8_t* far_name = u8"größe-сеть-网络-🧠";
 using classifier = nnet::model<
     nnet::sequential<nnet::input<2>, nnet::affine<64>, nnet::tanh, nnet::affine<2>, nnet::softmax>>;
 
-const children::part killed_writer{"killed-writer", [](const children::arguments& given) {
-                                       const nnet::detail::file_lock lock{given.at(0)};
-                                       write_atomically(given.at(0), [](std::ostream& out) {
-                                           out << std::string(100'000, 'x') << std::flush;
-                                           children::die();
-                                       });
-                                   }};
+void die_while_writing(const children::arguments& given) {
+    const nnet::detail::file_lock lock{given.at(0)};
+    write_atomically(given.at(0), [](std::ostream& out) {
+        out << std::string(100'000, 'x') << std::flush;
+        children::die();
+    });
+}
+const children::part killed_writer{"killed-writer", die_while_writing};
 
-const children::part second_holder{"second-holder", [](const children::arguments& given) {
-                                       const nnet::detail::file_lock lock{given.at(0)};
-                                   }};
+void take_the_lock(const children::arguments& given) {
+    const nnet::detail::file_lock lock{given.at(0)};
+}
+const children::part second_holder{"second-holder", take_the_lock};
 
 } // namespace
 

@@ -21,8 +21,10 @@ inline index_map places_of(const onnx::port& one, const extents& shape) {
 
 inline bool shows_key(const key_mask& mask, float value) {
     for (const auto [below, above, bound] : mask.comparisons) {
-        const bool ordered = below ? value < bound : value > bound;
-        value = (below || above ? ordered : value == bound) ? 1 : 0;
+        bool holds = value == bound;
+        if (below) holds = value < bound;
+        if (above) holds = value > bound;
+        value = holds ? 1 : 0;
     }
     return value != 0;
 }
