@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <cstddef>
 #include <cstdio>
+#include <filesystem>
 #include <fstream>
 #include <istream>
 #include <memory>
@@ -59,6 +60,8 @@ inline std::vector<sentence> read_sentences(std::istream& in, const std::string&
 }
 
 inline std::vector<sentence> read_file(const std::string& path) {
+    if (std::filesystem::is_directory(path)) // libc++ would read it as an empty file
+        throw std::system_error{std::make_error_code(std::errc::is_a_directory), path};
     std::ifstream file{path, std::ios::binary};
     if (!file) throw std::system_error{errno, std::generic_category(), path};
     return read_sentences(file, path);

@@ -131,7 +131,7 @@ TEST_CASE("every component comes back from a network as it went in") {
 
 TEST_CASE("a typed network is saved for Kaldi, and loads again") {
     const io_test::scratch_folder folder;
-    const std::string path = folder / "final.nnet";
+    const std::string path = nnet::detail::path_text(folder / "final.nnet");
     two_heads model{nnet::seed{1}, {6, 8, 3, 3}};
     model.set_training(1, {.rate_factor = 0.5F, .bias_rate_factor = 2, .max_norm = 3});
     nnet1::save(model, path);
