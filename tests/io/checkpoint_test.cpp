@@ -61,14 +61,14 @@ void limit_file_size(std::size_t bytes) {
 }
 #endif
 
-/// With POSIX, at this byte of the next checkpoint. On Windows, once that file has been started.
-void die_while_saving([[maybe_unused]] const path& file, [[maybe_unused]] std::size_t byte) {
+/// At this byte of the next checkpoint. Windows cannot limit a file's size, so there it is at this
+/// byte of a save that starts now.
+void die_while_saving([[maybe_unused]] const path& file, std::size_t byte) {
 #ifdef _WIN32
-    std::thread{[folder = file.parent_path()] {
-        while (std::distance(std::filesystem::directory_iterator{folder}, {}) <= 2) {
-        }
+    nnet::detail::write_atomically(file, [byte](std::ostream& out) {
+        out << std::string(byte, 'x') << std::flush;
         children::die();
-    }}.detach();
+    });
 #else
     static_cast<void>(std::signal(SIGXFSZ, children::die));
     limit_file_size(byte);
