@@ -126,8 +126,8 @@ void train(const std::string& folder, const std::string& output, const Optimiser
     };
 
     nnet::model<Network> model{nnet::seed{1}};
-    nnet::trainer trainer{
-        model, std::array<nnet::cross_entropy<>, 2>{}, optimiser, {.batch = batch, .threads = 2}};
+    const std::array losses{nnet::cross_entropy{}, nnet::cross_entropy{}};
+    nnet::trainer trainer{model, losses, optimiser, {.batch = batch, .threads = 2}};
     trainer.on_epoch([](const nnet::epoch_report& report) {
         std::cout << report << '\n' << std::flush;
     });

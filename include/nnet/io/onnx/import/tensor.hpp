@@ -161,7 +161,8 @@ inline extents without(extents list, std::size_t place) {
 }
 
 inline extents with(extents list, std::size_t place, std::size_t entry) {
-    list.insert(list.begin() + static_cast<std::ptrdiff_t>(place), entry);
+    list.push_back(entry); // `insert` draws a false warning from GCC 16
+    std::rotate(list.begin() + static_cast<std::ptrdiff_t>(place), list.end() - 1, list.end());
     return list;
 }
 
