@@ -76,8 +76,10 @@ struct dispatched<Result(Arguments...), Builds...> {
 
 private:
     static build choose(std::span<const build> builds) {
+        // The caller may have copies of its own, so the builds are compared with each other too.
         for (std::size_t level = 1; level < builds.size(); ++level)
-            if (builds[level].mark == &sharing_mark)
+            if (builds[level].mark == &sharing_mark ||
+                std::ranges::count(builds, builds[level].mark, &build::mark) > 1)
                 fail("the build of a dispatched function for ", cpu_levels.at(level),
                      " would stop an older processor: compile it with -fwhole-program -fno-lto");
         return builds[std::min(supported_cpu_level(), allowed_cpu_level())];

@@ -65,11 +65,12 @@ def check_by_hand(check, project):
     compiler = [*COMPILER, *BASE_FLAGS]
     for level in LEVELS:
         run(*compiler, f"-march={level}", "-c", project / "learner.cpp", "-o", f"{level}.o")
-    run(*compiler, "-c", project / "main.cpp")
-    run(*compiler, "main.o", *(f"{level}.o" for level in LEVELS), "-o", "unsafe")
-    output = attempt(SCRATCH / "unsafe").output
-    refused = "-fwhole-program" in output and WIDEST not in output
-    check(refused, "builds that share their functions are refused", output)
+    for caller in ("-fno-whole-program", "-fwhole-program"):
+        run(*compiler, caller, "-c", project / "main.cpp")
+        run(*compiler, "main.o", *(f"{level}.o" for level in LEVELS), "-o", "unsafe")
+        output = attempt(SCRATCH / "unsafe").output
+        refused = "-fwhole-program" in output and WIDEST not in output
+        check(refused, f"builds that share functions are refused to a {caller} caller", output)
     output = attempt(*compiler, "main.o", *(f"{level}.o" for level in LEVELS[:3])).output
     check("make_learner_cooperlake" in output, "a missing level is a link error", output)
 
