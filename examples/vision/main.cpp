@@ -14,6 +14,7 @@
 #include <numeric>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "clothes.hpp"
@@ -44,8 +45,8 @@ void print_best(std::span<const float> logits, const std::vector<std::string>& n
                 std::size_t count) {
     std::vector<std::size_t> order(logits.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, std::greater{},
-                             [&](std::size_t label) { return logits[label]; });
+    std::ranges::sort(order, {},
+                      [&](std::size_t label) { return std::pair{-logits[label], label}; });
     const auto share = [&](float logit) { return std::exp(logit - logits[order[0]]); };
     const float total =
         std::transform_reduce(logits.begin(), logits.end(), 0.0F, std::plus{}, share);
