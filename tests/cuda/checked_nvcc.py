@@ -1,4 +1,4 @@
-"""Runs nvcc, and fails if the PTX that it made has split a vector store into scalar ones.
+"""Runs nvcc, and fails if it has split a vector store or dropped the designators of an initialiser.
 
 Usage: checked_nvcc.py NVCC ARGUMENT... -o OBJECT
 """
@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,8 +17,35 @@ QUAD_LOAD = re.compile(r"\bld(\.global)?(\.nc)?\.v4\.[bf]32\b")
 QUAD_STORE = re.compile(r"\bst(\.global)?\.v4\.[bf]32\b")
 SCALAR_STORE = re.compile(r"\bst(\.global)?\.[bfu]32\b")
 
+LINE_MARK = re.compile(r'^# \d+ "([^"]*)".*\n', re.MULTILINE)
+DESIGNATOR = re.compile(r"[{,]\s*(?:\.(\w+)\s*[={]|(\w+): )")  # nvcc also writes `name: value`
 
-def faults_of(ptx: str) -> Iterator[str]:
+
+def designators_in(preprocessed: str) -> Counter[tuple[str, str]]:
+    """Counts them by file and member, in the files of this project."""
+    project = Path(__file__).resolve().parents[2]
+    _, *parts = LINE_MARK.split(preprocessed)
+    texts: dict[str, list[str]] = {}
+    for name, text in zip(parts[::2], parts[1::2], strict=True):
+        texts.setdefault(name, []).append(text)
+    return Counter(
+        (name, dotted or plain)
+        for name, pieces in texts.items()
+        if Path(name).resolve().is_relative_to(project)
+        for dotted, plain in DESIGNATOR.findall("".join(pieces))
+    )
+
+
+def dropped_designators(source: str, host_code: str) -> Iterator[str]:
+    """In a template, nvcc turns `x = {.a = 1, .c = 2}` into `x = {1, 2}` for the host compiler."""
+    written = designators_in(source)
+    if not written:
+        yield "the source has no designated initialiser"
+    for name, member in written - designators_in(host_code):
+        yield f"nvcc dropped the designator .{member} in {name}: name the type before the braces"
+
+
+def split_stores(ptx: str) -> Iterator[str]:
     """A store of a quad is one vector store, with four scalar ones beside it for a row's end."""
     checked = 0
     for kernel in ptx.split(".entry ")[1:]:
@@ -42,7 +70,14 @@ def main() -> int:
         status = subprocess.run([*command, "--keep", "--keep-dir", folder], check=False).returncode
         if status:
             return status
-        faults = list(faults_of("".join(ptx.read_text() for ptx in Path(folder).glob("*.ptx"))))
+
+        def kept(pattern: str) -> str:
+            return "".join(path.read_text() for path in Path(folder).glob(pattern))
+
+        faults = [
+            *split_stores(kept("*.ptx")),
+            *dropped_designators(kept("*.cpp4.ii"), kept("*.cudafe1.cpp")),
+        ]
     for fault in faults:
         print(f"{output}: {fault}", file=sys.stderr)
     if faults:

@@ -88,9 +88,10 @@ struct narrow_network {
         for (std::size_t i = 0; i < count; ++i) {
             const std::size_t layer = result.stage_inputs[i] = product(i).begin;
             const auto slots = widths.slots_of(layer);
-            result.stages[i] = {.inputs = width(layer),
-                                .outputs = width(layer + 1),
-                                .weights = static_cast<unsigned>(slots[0].offset)};
+            result.stages[i] =
+                gpu::narrow::product_stage{.inputs = width(layer),
+                                           .outputs = width(layer + 1),
+                                           .weights = static_cast<unsigned>(slots[0].offset)};
             if (slots.size() > 1) result.stages[i].bias = static_cast<unsigned>(slots[1].offset);
         }
         // Backward ends at the first product, so nothing is kept for the layers before it.
