@@ -18,7 +18,9 @@ QUAD_STORE = re.compile(r"\bst(\.global)?\.v4\.[bf]32\b")
 SCALAR_STORE = re.compile(r"\bst(\.global)?\.[bfu]32\b")
 
 LINE_MARK = re.compile(r'^# \d+ "([^"]*)".*\n', re.MULTILINE)
-DESIGNATOR = re.compile(r"[{,]\s*(?:\.(\w+)\s*[={]|(\w+): )")  # nvcc also writes `name: value`
+# The first designator of a list after `=`, which nvcc may write as `name: value`. Other lists do
+# not count, because nvcc rightly replaces a template argument by the values of all its members.
+DESIGNATOR = re.compile(r"=\s*\{\s*(?:\.(\w+)|(\w+): )")
 
 
 def designators_in(preprocessed: str) -> Counter[tuple[str, str]]:
